@@ -1,0 +1,1 @@
+"""Clinical decision support from routine labs."""

@@ -1,0 +1,70 @@
+"""The analyte table: codes, units and possible values."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from labcue.clinical.units import COUNT_UNITS, spelling
+
+
+class Conversion(NamedTuple):
+    factor: float
+    offset: float = 0.0
+
+    def __call__(self, value: float) -> float:
+        # Rounding makes 135 g/L the very same float as 13.5 g/dL, which matters on a tree's split point.
+        return float(f"{value * self.factor + self.offset:.9g}")
+
+
+@dataclass(frozen=True, slots=True)
+class Analyte:
+    name: str
+    label: str
+    category: str
+    unit: str
+    lowest: float
+    highest: float
+    conversions: Mapping[str, Conversion]
+    loinc: tuple[str, ...]
+    panels: tuple[str, ...]
+    look_alikes: frozenset[str]
+    bound_units: Mapping[str, str]
+
+    def conversion(self, unit: str) -> Conversion | None:
+        return self.conversions.get(spelling(unit))
+
+    def is_possible(self, value: float) -> bool:
+        return self.lowest <= value <= self.highest
+
+
+def _analyte(name: str, row: dict[str, Any]) -> Analyte:
+    conversions = {spelling(row["unit"]): Conversion(1.0)}
+    for unit, factor in row.get("units", {}).items():
+        conversions[spelling(unit)] = Conversion(*factor) if isinstance(factor, list) else Conversion(factor)
+    if power := row.get("per_litre"):
+        conversions |= {unit: Conversion(10.0 ** (theirs - power)) for unit, theirs in COUNT_UNITS.items()}
+    loinc = tuple(row.get("loinc", ()))
+    bound_unit = row.get("bound_unit", {})
+    return Analyte(
+        name=name,
+        label=row["label"],
+        category=row.get("category", "laboratory"),
+        unit=row["unit"],
+        lowest=row["possible"][0],
+        highest=row["possible"][1],
+        conversions=conversions,
+        loinc=loinc,
+        panels=tuple(row.get("panels", ())),
+        look_alikes=frozenset(row.get("look_alikes", ())),
+        bound_units=dict.fromkeys(loinc, bound_unit) if isinstance(bound_unit, str) else bound_unit,
+    )
+
+
+_TABLE = tomllib.loads((files("labcue.clinical") / "tables/analytes.toml").read_text("utf-8"))
+ANALYTES = {name: _analyte(name, row) for name, row in _TABLE.items()}
+BY_LOINC = {code: analyte for analyte in ANALYTES.values() for code in analyte.loinc}
+
+# The names by which a site may map its own codes.
+MEASURED = {name: analyte for name, analyte in ANALYTES.items() if analyte.loinc} | {"hscrp": ANALYTES["crp"]}

@@ -1,0 +1,87 @@
+"""The Chart: one patient's results, diagnoses and stays, with what was set aside."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from labcue.clinical.corrections import reconcile
+from labcue.clinical.derived import Series, with_derived
+from labcue.clinical.person import Person
+from labcue.clinical.results import ALWAYS, NEVER, Fault, Result, SetAside, Standing
+from labcue.clinical.stays import Stay
+
+# A lab's clock may run a little ahead of ours.
+CLOCK_SKEW = timedelta(minutes=5)
+
+# The sections of a chart that can be unknown.
+DIAGNOSES, ENCOUNTERS, LOCATIONS = "diagnoses", "encounters", "locations"
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    conditions: frozenset[str]
+    source: str
+    known: datetime = ALWAYS
+    onset: datetime | None = None
+    ended: datetime = NEVER
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    patient: str
+    person: Person
+    # Measured and derived, each list in order of draw time.
+    results: Series
+    set_aside: list[SetAside]
+    diagnoses: Sequence[Diagnosis]
+    stays: Sequence[Stay]
+    # Sections and analytes that were not fetched, or only in part. That differs from "none found".
+    unknown: frozenset[str]
+
+
+def build_chart(
+    patient: str,
+    person: Person,
+    entries: Iterable[Result | SetAside],
+    *,
+    diagnoses: Sequence[Diagnosis] = (),
+    stays: Sequence[Stay] = (),
+    unknown: frozenset[str] = frozenset(),
+    now: datetime | None = None,
+    live: bool = False,
+) -> Chart:
+    """A chart that does not depend on the order of its entries.
+
+    A result drawn after `now` is set aside. A `live` chart was handed over at `now`, so all that it holds
+    is known by then: today's bare date, the diagnosis of a stay that has not ended.
+    """
+    draws: dict[tuple[str, datetime], list[Result]] = defaultdict(list)
+    corrections: dict[tuple[str | None, datetime | None], list[SetAside]] = defaultdict(list)
+    set_aside: set[SetAside] = set()
+    for entry in entries:
+        if now and entry.time and entry.time > now + CLOCK_SKEW:
+            entry = SetAside(entry.source, Fault.FUTURE_TIME, f"{entry.time:%Y-%m-%d %H:%M %Z}", entry.analyte)
+        elif now and live and entry.known > now:
+            entry = replace(entry, known=now)
+        if isinstance(entry, SetAside):
+            set_aside.add(entry)
+            if entry.standing is Standing.CORRECTED:
+                corrections[entry.analyte, entry.time].append(entry)
+        elif entry.analyte not in unknown:  # of a part, the newest result may be missing
+            draws[entry.analyte, entry.time].append(entry)
+
+    measured: dict[str, list[Result]] = defaultdict(list)
+    for key in sorted(draws):
+        draw = draws[key]
+        for entry in reconcile(draw, corrections[key]) if len(draw) > 1 or key in corrections else draw:
+            if isinstance(entry, SetAside):
+                set_aside.add(entry)
+            else:
+                measured[entry.analyte].append(entry)
+
+    if now and live:
+        diagnoses = [replace(entry, known=min(entry.known, now)) for entry in diagnoses]
+        person = replace(person, died=person.died and min(person.died, now))
+    listed = sorted(set_aside, key=lambda entry: (entry.known, entry.source, entry.analyte or "", entry.reason))
+    return Chart(patient, person, with_derived(measured, person), listed, diagnoses, stays, unknown)

@@ -1,0 +1,54 @@
+"""Which conditions a diagnosis code stands for."""
+
+import re
+import tomllib
+from functools import lru_cache
+from importlib.resources import files
+from typing import Literal
+
+CodeSystem = Literal["icd10", "icd9", "snomed"]
+
+_TABLE: dict[str, dict[str, list[str]]] = tomllib.loads(
+    (files("labcue.clinical") / "tables/conditions.toml").read_text("utf-8")
+)
+CONDITIONS = frozenset(_TABLE)
+
+COMORBIDITIES = (
+    "diabetes",
+    "hypertension",
+    "heart_failure",
+    "coronary_disease",
+    "infarction",
+    "stroke",
+    "copd",
+    "liver_disease",
+    "cancer",
+    "kidney_disease",
+)
+
+
+def _prefixes(entry: str) -> list[str]:
+    """Ranges count in numbers: as strings, C45-C58 would also hold C4A."""
+    first, _, last = entry.partition("-")
+    if not last:
+        return [entry.replace("?", ".")]
+    letter = first.rstrip("0123456789")
+    width = len(first) - len(letter)
+    return [f"{letter}{n:0{width}}" for n in range(int(first[-width:]), int(last[-width:]) + 1)]
+
+
+_ICD = {
+    system: {
+        name: re.compile("|".join(prefix for entry in row[system] for prefix in _prefixes(entry)))
+        for name, row in _TABLE.items()
+    }
+    for system in ("icd10", "icd9")
+}
+
+
+@lru_cache(maxsize=65536)
+def conditions_of(system: CodeSystem, code: str) -> frozenset[str]:
+    if system == "snomed":
+        return frozenset(name for name, row in _TABLE.items() if code.strip() in row["snomed"])
+    plain = code.strip().upper().replace(".", "")
+    return frozenset(name for name, pattern in _ICD[system].items() if pattern.match(plain))

@@ -1,0 +1,42 @@
+"""Which of several results for one analyte and draw stands at each time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
+from itertools import groupby
+from math import isclose
+
+from labcue.clinical.results import NEVER, Fault, Result, SetAside, Standing
+
+# One result sent twice, say in two units, differs by no more than its rounding.
+SAME_VALUE = 0.05
+
+
+def reconcile(draw: list[Result], unusable_corrections: list[SetAside]) -> Iterator[Result | SetAside]:
+    """A result stands until one of higher standing, or a later one of its own standing, is known.
+
+    A correction that cannot be used ("specimen clotted") still withdraws its original.
+    """
+    versions = {_version(result) for result in draw}
+    versions |= {(Standing.CORRECTED, entry.known) for entry in unusable_corrections}
+    ordered = sorted(draw, key=lambda r: (_version(r), r.value, r.comparator or "", r.factor, r.source))
+    for version, group in groupby(ordered, _version):
+        twins = list(group)
+        first = twins[0]
+        replaced = min((later[1] for later in versions if later > version), default=NEVER)
+        if not all(_agree(first, twin) for twin in twins):
+            yield from (twin.set_aside(Fault.CONFLICTING_VALUES, twin.known) for twin in twins)
+        elif replaced == NEVER:
+            yield first
+        else:
+            yield first.set_aside(Fault.REPLACED, max(replaced, first.known))
+            if replaced > first.known:
+                yield replace(first, replaced=replaced)
+
+
+def _version(result: Result) -> tuple[Standing, datetime]:
+    return result.standing, result.known
+
+
+def _agree(one: Result, other: Result) -> bool:
+    return one.comparator == other.comparator and isclose(one.value, other.value, rel_tol=SAME_VALUE)

@@ -1,0 +1,128 @@
+"""Results that are computed from others: eGFR, UACR from its parts, NLR, TSAT, BMI."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+from operator import attrgetter
+from typing import NamedTuple
+
+from labcue.clinical import egfr
+from labcue.clinical.analytes import ANALYTES
+from labcue.clinical.person import ADULT, Person, Sex
+from labcue.clinical.results import NEVER, Comparator, Result
+
+Series = Mapping[str, list[Result]]
+
+by_time = attrgetter("time")
+DAY = timedelta(days=1)
+OPPOSITE: dict[Comparator | None, Comparator | None] = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", None: None}
+
+
+class Formula(NamedTuple):
+    analyte: str
+    first: str
+    second: str
+    compute: Callable[[float, float], float]
+    divides: bool = True
+    # How long before and after the first part the second may date. Zero means one specimen.
+    reach: tuple[timedelta, timedelta] = (timedelta(0), timedelta(0))
+
+
+# A formula fills in only where no measured result, and no formula above it, covers the same draw.
+FORMULAS = (
+    Formula("uacr", "urine_albumin", "urine_creatinine", lambda albumin, creatinine: 100 * albumin / creatinine),
+    Formula("nlr", "neutrophils_abs", "lymphocytes_abs", lambda neutrophils, lymph: neutrophils / lymph),
+    Formula("nlr", "neutrophils_pct", "lymphocytes_pct", lambda neutrophils, lymph: neutrophils / lymph),
+    Formula("neutrophils_abs", "neutrophils_pct", "wbc", lambda share, wbc: share * wbc / 100, divides=False),
+    Formula("transferrin_saturation", "iron", "tibc", lambda iron, tibc: 100 * iron / tibc),
+    Formula("bmi", "weight", "height", lambda kg, cm: kg / (cm / 100) ** 2, reach=(3 * 365 * DAY, DAY)),
+)
+
+
+def sources(analyte: str) -> tuple[str, ...]:
+    """The measured analytes that can give this one."""
+    if analyte == "egfr":
+        return ("creatinine", "egfr_reported")
+    own = [analyte] if ANALYTES[analyte].loinc else []
+    return (*own, *(part for f in FORMULAS if f.analyte == analyte for part in (f.first, f.second)))
+
+
+def is_main_source(analyte: str) -> bool:
+    """A urine creatinine or a height is measured for many reasons, and alone stands for no input."""
+    return not any(analyte == f.second and f.divides for f in FORMULAS)
+
+
+def with_derived(measured: Series, person: Person) -> dict[str, list[Result]]:
+    series = dict(measured)
+    for formula in FORMULAS:
+        if formula.first in measured and formula.second in measured:
+            existing = series.get(formula.analyte, [])
+            series[formula.analyte] = _fill_in(existing, list(_apply(formula, measured)), timedelta(0))
+    computed = [value for r in measured.get("creatinine", ()) if (value := estimate_gfr(person, r))]
+    reported = [replace(r, analyte="egfr", parts=(r,)) for r in measured.get("egfr_reported", ())]
+    series["egfr"] = _fill_in(computed, reported, DAY)
+    return series
+
+
+def estimate_gfr(person: Person, creatinine: Result, cystatin: Result | None = None) -> Result | None:
+    """Without a sex the result is a span, and its value the middle."""
+    age = person.age(creatinine.time)
+    if age is None or age < ADULT:
+        return None
+    sexes: tuple[Sex, ...] = (person.sex,) if person.sex else ("female", "male")
+    ends = sorted(
+        egfr.from_creatinine_and_cystatin(creatinine.value, cystatin.value, age, sex)
+        if cystatin
+        else egfr.from_creatinine(creatinine.value, age, sex)
+        for sex in sexes
+    )
+    parts = (creatinine, cystatin) if cystatin else (creatinine,)
+    result = _from_parts("egfr", sum(ends) / len(ends), OPPOSITE[creatinine.comparator], parts)
+    return result if person.sex else replace(result, span=(ends[0], ends[1]))
+
+
+def between(results: list[Result], first: datetime, last: datetime) -> list[Result]:
+    """The results drawn from `first` to `last`, of a list in order of time."""
+    return results[bisect_left(results, first, key=by_time) : bisect_right(results, last, key=by_time)]
+
+
+def _apply(formula: Formula, measured: Series) -> Iterator[Result]:
+    before, after = formula.reach
+    for first in measured[formula.first]:
+        for second in between(measured[formula.second], first.time - before, first.time + after):
+            if not before and first.specimen and second.specimen and first.specimen != second.specimen:
+                continue
+            if formula.divides and second.value == 0:
+                continue
+            bounds = {first.comparator, OPPOSITE[second.comparator] if formula.divides else second.comparator}
+            bounds.discard(None)
+            value = float(f"{formula.compute(first.value, second.value):.9g}")
+            # Two bounds that pull in opposite directions say nothing.
+            if len(bounds) < 2 and ANALYTES[formula.analyte].is_possible(value):
+                yield _from_parts(formula.analyte, value, next(iter(bounds), None), (first, second))
+
+
+def _from_parts(analyte: str, value: float, bound: Comparator | None, parts: tuple[Result, ...]) -> Result:
+    return Result(
+        analyte,
+        value,
+        time=parts[0].time,
+        known=max(part.known for part in parts),
+        source=parts[0].source,
+        comparator=bound,
+        standing=min(part.standing for part in parts),
+        replaced=min(part.replaced for part in parts),
+        parts=parts,
+    )
+
+
+def _fill_in(preferred: list[Result], fallbacks: list[Result], same_draw: timedelta) -> list[Result]:
+    """Both lists as one, where a fallback gives way as soon as a preferred result of its draw is known."""
+    merged = list(preferred)
+    for result in fallbacks:
+        rivals = between(preferred, result.time - same_draw, result.time + same_draw)
+        replaced = min(result.replaced, min((rival.known for rival in rivals), default=NEVER))
+        if replaced > result.known:
+            merged.append(replace(result, replaced=replaced))
+    return sorted(merged, key=by_time)

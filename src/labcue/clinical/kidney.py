@@ -1,0 +1,152 @@
+"""What the kidney rules find in a chart. They run whether or not a model scored it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from labcue.clinical import aki, kdigo
+from labcue.clinical.derived import estimate_gfr
+from labcue.clinical.kfre import Region, kfre
+from labcue.clinical.populations import is_child, is_on_dialysis, is_pregnant
+from labcue.clinical.results import Result
+from labcue.clinical.snapshot import Snapshot
+
+YEAR = timedelta(days=365)
+STAGING_AGE = 2 * YEAR
+CHRONIC = timedelta(days=90)
+
+# What the rules read, and how far back.
+ANALYTES = ("creatinine", "egfr_reported", "cystatin_c", "uacr", "urine_albumin", "urine_creatinine")
+HISTORY = 5 * YEAR
+
+
+@dataclass(frozen=True, slots=True)
+class Tier:
+    kdigo: int
+    model: int | None
+    # eGFR or UACR is missing or a bound, and its true value could put the patient higher.
+    at_least: bool
+    kdigo_checks: int
+
+    @property
+    def tier(self) -> int:
+        return kdigo.combined_tier(self.kdigo, self.model)
+
+    @property
+    def checks_a_year(self) -> int:
+        return min(4, self.kdigo_checks + self.tier - self.kdigo)
+
+
+@dataclass(frozen=True, slots=True)
+class KidneyFindings:
+    egfr: Result | None = None
+    uacr: Result | None = None
+    g: str | None = None
+    a: str | None = None
+    # A marker (eGFR below 60, UACR from 30 mg/g) or a diagnosis.
+    ckd: bool = False
+    diagnosed: bool = False
+    chronic: bool = False
+    after_aki: bool = False
+    in_hospital: bool = False
+    injury: aki.Injury | None = None
+    tier: Tier | None = None
+    kfre_2y: float | None = None
+    kfre_5y: float | None = None
+    kfre_region: Region | None = None
+    # Conditions that call for yearly tests even without CKD.
+    risk_factors: tuple[str, ...] = ()
+    suggestions: tuple[str, ...] = ()
+    # Why nothing is advised at all.
+    silent: str | None = None
+
+
+def kidney_findings(chart: Snapshot, risk: float | None, region: Region) -> KidneyFindings:
+    if chart.has_died or is_child(chart):
+        return KidneyFindings(silent="died" if chart.has_died else "child")
+    if is_on_dialysis(chart):
+        return KidneyFindings(silent="dialysis")
+    egfr, uacr = _staging_egfr(chart), chart.latest("uacr", STAGING_AGE)
+    injuries = aki.recent_injuries(chart)
+    if injury := aki.current_injury(chart, injuries):
+        return KidneyFindings(egfr, uacr, injury=injury)
+    if chart.ever_had("kidney_transplant"):
+        return KidneyFindings(egfr, uacr, silent="transplant")
+    if is_pregnant(chart):
+        return KidneyFindings(egfr, uacr, silent="pregnant")
+
+    gs, as_ = kdigo.g_stages(egfr), kdigo.a_stages(uacr)
+    diagnosed = chart.has("ckd")
+    ckd = diagnosed or _is_low(egfr) or _is_raised(uacr)
+    risk_factors = tuple(filter(chart.has, ("diabetes", "hypertension")))
+    tier = None
+    if ckd and (egfr or uacr):
+        (best, checks), (worst, _) = kdigo.heat_map(gs[0], as_[0]), kdigo.heat_map(gs[-1], as_[-1])
+        tier = Tier(best, None if risk is None else kdigo.model_tier(risk), best < worst, checks)
+    kfre_2y, kfre_5y = (None, None) if injuries else _kidney_failure_risk(chart, egfr, uacr, region)
+    return KidneyFindings(
+        egfr,
+        uacr,
+        g=gs[0] if len(gs) == 1 else None,
+        a=as_[0] if len(as_) == 1 else None,
+        ckd=ckd,
+        diagnosed=diagnosed,
+        chronic=diagnosed
+        or _persists(chart.results("egfr", HISTORY), _is_low)
+        or _persists(chart.results("uacr", HISTORY), _is_raised),
+        after_aki=bool(injuries),
+        in_hospital=any(result and chart.setting(result.time) for result in (egfr, uacr)),
+        tier=tier,
+        kfre_2y=kfre_2y,
+        kfre_5y=kfre_5y,
+        kfre_region=region if kfre_5y is not None else None,
+        risk_factors=risk_factors,
+        suggestions=_tests_due(chart, egfr, uacr) if ckd or risk_factors else (),
+    )
+
+
+def _staging_egfr(chart: Snapshot) -> Result | None:
+    """KDIGO stages by creatinine and cystatin C together where both were measured."""
+    egfr = chart.latest("egfr", STAGING_AGE)
+    if egfr is None or (creatinine := egfr.parts[0]).analyte != "creatinine":
+        return egfr
+    for cystatin in chart.results("cystatin_c", STAGING_AGE):
+        if abs(cystatin.time - creatinine.time) <= timedelta(days=1) and cystatin.comparator is None:
+            return estimate_gfr(chart.chart.person, creatinine, cystatin)
+    return egfr
+
+
+def _is_low(egfr: Result | None) -> bool:
+    return kdigo.g_stages(egfr)[0] not in ("G1", "G2")
+
+
+def _is_raised(uacr: Result | None) -> bool:
+    return kdigo.a_stages(uacr)[0] != "A1"
+
+
+def _persists(newest_first: Iterable[Result], is_abnormal: Callable[[Result], bool]) -> bool:
+    """Two abnormal results at least 90 days apart, with no other kind between or since."""
+    newest = None
+    for result in newest_first:
+        if not is_abnormal(result):
+            return False
+        newest = newest or result
+        if newest.time - result.time >= CHRONIC:
+            return True
+    return False
+
+
+def _kidney_failure_risk(
+    chart: Snapshot, egfr: Result | None, uacr: Result | None, region: Region
+) -> tuple[float, float] | tuple[None, None]:
+    if not (egfr and uacr and chart.age and chart.sex and _is_low(egfr)):
+        return None, None
+    if egfr.comparator or uacr.comparator or uacr.value == 0:
+        return None, None
+    patient = (chart.age, chart.sex, egfr.value, uacr.value)
+    return kfre(*patient, years=2, region=region), kfre(*patient, years=5, region=region)
+
+
+def _tests_due(chart: Snapshot, egfr: Result | None, uacr: Result | None) -> tuple[str, ...]:
+    tests = {"order-egfr": egfr, "order-uacr": uacr}
+    return tuple(order for order, result in tests.items() if not result or chart.at - result.time > YEAR)

@@ -1,0 +1,117 @@
+"""A result in its canonical unit, or the reason why it cannot be used."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import IntEnum, StrEnum
+from typing import Literal
+
+from labcue.clinical.analytes import ANALYTES, Analyte
+
+Comparator = Literal["<", "<=", ">=", ">"]
+
+ALWAYS = datetime.min.replace(tzinfo=UTC)
+NEVER = datetime.max.replace(tzinfo=UTC)
+
+
+class Standing(IntEnum):
+    """Of two results for one draw, the higher standing replaces the lower."""
+
+    PRELIMINARY = 0
+    FINAL = 1
+    CORRECTED = 2
+
+
+class Fault(StrEnum):
+    """Why something was set aside. The phrases are ours, so a card can show them as they are."""
+
+    MALFORMED = "malformed entry"
+    NO_STATUS = "no valid status"
+    RETRACTED = "retracted (entered in error)"
+    CANCELLED = "cancelled"
+    PENDING = "no result yet"
+    REPLACED = "replaced by a later version"
+    CONFLICTING_VALUES = "conflicting values for one draw"
+    CONFLICTING_CODES = "conflicting codes"
+    MODIFIED = "carries a modifier that may change its meaning"
+    OTHER_PATIENT = "another patient's result"
+    NO_PATIENT = "names no patient"
+    NO_TIME = "no usable time"
+    FUTURE_TIME = "future time"
+    NO_VALUE = "no value"
+    TEXT_VALUE = "text in place of a number"
+    NO_UNIT = "no unit"
+    UNKNOWN_UNIT = "unknown unit"
+    CONFLICTING_UNITS = "conflicting units"
+    IMPOSSIBLE_VALUE = "impossible value"
+    UNREADABLE_CODE = "diagnosis in no known code system"
+
+
+@dataclass(frozen=True, slots=True)
+class SetAside:
+    source: str
+    fault: Fault
+    # Quotes the chart, so it is untrusted text.
+    detail: str = ""
+    analyte: str | None = None
+    time: datetime | None = None
+    known: datetime = ALWAYS
+    standing: Standing = Standing.FINAL
+
+    @property
+    def reason(self) -> str:
+        return f"{self.fault}: {self.detail}" if self.detail else str(self.fault)
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    analyte: str
+    value: float
+    time: datetime
+    known: datetime
+    source: str
+    comparator: Comparator | None = None
+    standing: Standing = Standing.FINAL
+    specimen: str | None = None
+    # The factor from the reported unit, for limits that a guideline rounds differently in each.
+    factor: float = 1.0
+    replaced: datetime = NEVER
+    # For a derived result: what it came from, and its two ends when the sex is unknown.
+    parts: tuple["Result", ...] = ()
+    span: tuple[float, float] | None = None
+
+    @property
+    def unit(self) -> str:
+        return ANALYTES[self.analyte].unit
+
+    def set_aside(self, fault: Fault, known: datetime) -> SetAside:
+        return SetAside(self.source, fault, "", self.analyte, self.time, known)
+
+    def is_below(self, limit: float) -> bool:
+        """Whether the true value is certainly below the limit."""
+        if self.comparator == "<":
+            return self.value <= limit
+        return self.comparator in (None, "<=") and self.value < limit
+
+
+def measure(
+    analyte: Analyte,
+    value: float,
+    unit: str | None,
+    *,
+    time: datetime,
+    known: datetime,
+    source: str,
+    comparator: Comparator | None = None,
+    standing: Standing = Standing.FINAL,
+    specimen: str | None = None,
+) -> Result | SetAside:
+    """The one way in for a number, whether it comes from FHIR or from a training file."""
+    if not unit:
+        fault, detail = Fault.NO_UNIT, f"{value:g}"
+    elif (conversion := analyte.conversion(unit)) is None:
+        fault, detail = Fault.UNKNOWN_UNIT, repr(unit[:40])
+    elif not analyte.is_possible(canonical := conversion(value)):
+        fault, detail = Fault.IMPOSSIBLE_VALUE, f"{value:g} {unit[:40]}"
+    else:
+        return Result(analyte.name, canonical, time, known, source, comparator, standing, specimen, conversion.factor)
+    return SetAside(source, fault, detail, analyte.name, time, known, standing)

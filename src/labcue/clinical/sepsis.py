@@ -1,0 +1,40 @@
+"""What the sepsis rules find in a chart, beside the model's score."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from labcue.clinical.populations import FRESH_COUNT, is_child, is_in_icu, neutropenia
+from labcue.clinical.results import Result
+from labcue.clinical.snapshot import Snapshot
+
+# What the rules read, and how far back.
+ANALYTES = ("procalcitonin", "lactate")
+HISTORY = timedelta(days=30)
+
+
+@dataclass(frozen=True, slots=True)
+class SepsisFindings:
+    neutropenia: Result | None = None
+    blood_cancer: bool = False
+    # With a blood cancer: the patient's highest earlier score of the last 30 days.
+    own_baseline: float | None = None
+    lactate: Result | None = None
+    suggestions: tuple[str, ...] = ()
+
+
+def counts_as_alert(score: float, own_baseline: float | None) -> bool:
+    """A blood cancer keeps the count abnormal for months, so only a new high is news."""
+    return own_baseline is None or score > own_baseline
+
+
+def sepsis_findings(chart: Snapshot, *, flagged: bool, own_baseline: float | None) -> SepsisFindings:
+    if chart.has_died or is_child(chart) or is_in_icu(chart):
+        return SepsisFindings()
+    missing = [name for name in ANALYTES if chart.latest(name, FRESH_COUNT) is None]
+    return SepsisFindings(
+        neutropenia=neutropenia(chart),
+        blood_cancer=chart.has("blood_cancer"),
+        own_baseline=own_baseline,
+        lactate=chart.latest("lactate", FRESH_COUNT),
+        suggestions=tuple(f"order-{name}" for name in missing) if flagged else (),
+    )

@@ -1,0 +1,77 @@
+"""A chart as it was known at one time."""
+
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from labcue.clinical.chart import CLOCK_SKEW, DIAGNOSES, Chart, Diagnosis
+from labcue.clinical.derived import between
+from labcue.clinical.results import Result, SetAside
+from labcue.clinical.stays import Setting, setting_at
+
+
+class Snapshot:
+    """Models and rules read a chart only through this, so that none can see the future."""
+
+    def __init__(self, chart: Chart, at: datetime) -> None:
+        self.chart = chart
+        self.at = at
+        self.age = chart.person.age(at)
+        self.sex = chart.person.sex
+
+    @property
+    def has_died(self) -> bool:
+        return self.chart.person.died is not None and self.chart.person.died <= self.at
+
+    def results(self, analyte: str, within: timedelta, *, at_home: bool = False) -> Iterator[Result]:
+        """The results drawn no longer ago than `within`, newest first, one for each draw."""
+        drawn = between(self.chart.results.get(analyte, []), self.at - within, self.at + CLOCK_SKEW)
+        last = None
+        for result in reversed(drawn):
+            if result.known <= self.at < result.replaced and result.time != last:
+                last = result.time
+                if not (at_home and self.setting(result.time)):
+                    yield result
+
+    def latest(self, analyte: str, within: timedelta, *, at_home: bool = False) -> Result | None:
+        return next(self.results(analyte, within, at_home=at_home), None)
+
+    def complete_draws(
+        self, analytes: Sequence[str], within: timedelta, *, at_home: bool = False
+    ) -> Iterator[dict[str, Result]]:
+        """The draws that hold every one of the analytes under one timestamp, newest first."""
+        by_time = [{r.time: r for r in self.results(name, within, at_home=at_home)} for name in analytes]
+        for time in by_time[0]:
+            if all(time in results for results in by_time):
+                yield {name: results[time] for name, results in zip(analytes, by_time, strict=True)}
+
+    def setting(self, time: datetime) -> Setting:
+        return setting_at(self.chart.stays, time)
+
+    def set_aside(self, analytes: Collection[str], within: timedelta) -> list[SetAside]:
+        """What was set aside among these analytes, with the entries of no known analyte or time."""
+        return [
+            entry
+            for entry in self.chart.set_aside
+            if (entry.analyte is None or entry.analyte in analytes)
+            and entry.known <= self.at
+            and (entry.time is None or entry.time >= self.at - within)
+        ]
+
+    def diagnoses(self, condition: str) -> list[Diagnosis]:
+        return [entry for entry in self._diagnoses if condition in entry.conditions]
+
+    def ever_had(self, condition: str) -> bool:
+        """False is also the answer when the diagnoses are unknown: see `knows_diagnoses`."""
+        return bool(self.diagnoses(condition))
+
+    def has(self, condition: str) -> bool:
+        return any(entry.ended > self.at for entry in self.diagnoses(condition))
+
+    @property
+    def knows_diagnoses(self) -> bool:
+        return DIAGNOSES not in self.chart.unknown
+
+    @cached_property
+    def _diagnoses(self) -> list[Diagnosis]:
+        return [entry for entry in self.chart.diagnoses if entry.known <= self.at]
