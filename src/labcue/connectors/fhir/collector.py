@@ -1,0 +1,146 @@
+"""Sorting resources by patient."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+
+from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, Chart
+from labcue.clinical.results import Fault, Result, SetAside
+from labcue.connectors.fhir import diagnoses, encounters, references, views
+from labcue.connectors.fhir.bundles import Document, Item
+from labcue.connectors.fhir.observations import read_observation
+from labcue.connectors.fhir.patients import read_patient
+from labcue.connectors.fhir.record import Newest, Noted, Record, T, Version
+from labcue.connectors.site import Site
+
+SECTIONS = {"Condition": DIAGNOSES, "Encounter": ENCOUNTERS}
+SHIFTED = timedelta(days=365)
+
+
+class Collector:
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.wards = encounters.Wards(site)
+        self.records: dict[str, Record] = defaultdict(Record)
+        # Entries that belong to no patient that can be told.
+        self.unowned: list[SetAside] = []
+        # Observations of tests that labcue does not read, by the system of their first coding.
+        self.unread_systems: Counter[str] = Counter()
+        self._loose_types: set[str] = set()
+        # For a subject that a one-patient Bundle names without holding it: that Bundle's patients.
+        self._hosts: dict[str, set[str]] = defaultdict(set)
+
+    def add(self, document: Document, *, about: str | None = None) -> None:
+        """`about` is the patient for whom the document was asked. Without it, a Bundle is a whole record."""
+        patients = {item.id for item in document.of_type(views.Patient) if item.id}
+        host = about or (next(iter(patients)) if len(patients) == 1 else None)
+        for item in document.items:
+            subject = self._add_item(item, document, host)
+            if subject is None or about:
+                continue
+            if document.bundle is None:
+                self._loose_types.add(type(item.resource).__name__)
+            else:
+                self.records[subject].whole = True
+                if host and subject != host:
+                    self._hosts[subject].add(host)
+
+    def charts(self, now: datetime) -> Iterator[Chart]:
+        """Every patient's, in order of id."""
+        for subject, hosts in self._hosts.items():
+            if not any(self.records[subject].people):
+                stray = self.records.pop(subject)
+                for host in hosts:
+                    self.records[host].set_aside += _as_fault(stray.results, Fault.OTHER_PATIENT)
+        self._hosts.clear()
+        not_exported = [section for kind, section in SECTIONS.items() if kind not in self._loose_types]
+        for patient in sorted(self.records):
+            record = self.records[patient]
+            unknown = frozenset(() if record.whole else not_exported)
+            # De-identified exports move a whole chart by decades. In any other chart, a future time is an error.
+            is_shifted = all(entry.time is None or entry.time > now + SHIFTED for entry in record.results)
+            yield record.chart(patient, self.site, self.wards, now=None if is_shifted else now, unknown=unknown)
+
+    def live_chart(self, patient: str, now: datetime, unknown: frozenset[str]) -> Chart:
+        """The chart that a server has just given. A server may ignore a filter, so others' results are set aside."""
+        record = self.records[patient]
+        for subject, other in self.records.items():
+            if subject != patient:
+                record.set_aside += _as_fault(other.results, Fault.OTHER_PATIENT)
+        return record.chart(patient, self.site, self.wards, now=now, unknown=unknown, live=True)
+
+    def unread_locations(self, patient: str, since: datetime) -> set[str]:
+        """The Locations still to read to tell whether the patient has been in an ICU since then."""
+        places = [place for visit in self.records[patient].visits for place in visit.places]
+        recent = [place.location for place in places if place.end >= since and not place.is_icu]
+        return {unread for location in recent if (unread := self.wards.unread(location))}
+
+    def _add_item(self, item: Item, document: Document, host: str | None) -> str | None:
+        """Returns the patient whose resource it is."""
+        resource, id, problem = item
+        kind = type(resource).__name__ if resource else "entry"
+        source = f"{kind}/{id or '(no id)'}"
+        if isinstance(resource, views.Location) and id:
+            self.wards.add(resource, id, document.full_urls)
+        if isinstance(resource, views.Location | views.OperationOutcome):
+            return None
+
+        subject = id if isinstance(resource, views.Patient) else None
+        if isinstance(resource, views.Observation | views.Condition | views.Encounter):
+            subject = references.target(resource.subject, "Patient", document.full_urls)
+        deleted = source in document.deleted
+
+        if isinstance(resource, views.Observation):
+            entries = self._read_observation(resource, source, problem, deleted=deleted)
+            if subject is None:
+                self._disown(_as_fault(entries, Fault.NO_PATIENT) if not problem else _as_is(entries), host)
+            elif entries:
+                withdrawn = deleted or resource.status in ("entered-in-error", "cancelled")
+                self.records[subject].results.add(id, Version.of(resource.meta, withdrawn=withdrawn), entries)
+            return subject
+        fault = SetAside(source, Fault.MALFORMED, problem) if problem else SetAside(source, Fault.NO_PATIENT)
+        if subject is None:
+            self._disown([fault], host)
+            return None
+
+        record = self.records[subject]
+        if problem:
+            record.set_aside.append(fault)
+        if isinstance(resource, views.Patient):
+            record.people.add(id, Version.of(resource.meta), [read_patient(resource, self.site)])
+        elif isinstance(resource, views.Condition) and not problem:
+            encounter = references.target(resource.encounter, "Encounter", document.full_urls)
+            void = deleted or diagnoses.is_void(resource)
+            _keep(record.conditions, id, resource.meta, None if void else Noted(resource, source, encounter))
+        elif isinstance(resource, views.Encounter) and not problem:
+            void = deleted or resource.status in encounters.DID_NOT_HAPPEN
+            visit = None if void else encounters.read_encounter(resource, self.site, document.full_urls)
+            if visit or void:
+                _keep(record.visits, id, resource.meta, visit)
+            else:
+                record.set_aside.append(SetAside(source, Fault.NO_TIME))
+        return subject
+
+    def _read_observation(
+        self, observation: views.Observation, source: str, problem: str | None, *, deleted: bool
+    ) -> list[Result | SetAside]:
+        entries = read_observation(observation, source, self.site, problem)
+        if not entries:
+            codings = observation.code.coding if observation.code else []
+            self.unread_systems[(codings[0].system if codings else None) or "no code system"] += 1
+        return [*_as_fault(entries, Fault.RETRACTED)] if deleted else entries
+
+    def _disown(self, entries: list[SetAside], host: str | None) -> None:
+        (self.records[host].set_aside if host else self.unowned).extend(entries)
+
+
+def _keep(newest: Newest[T], id: str | None, meta: views.Meta | None, item: T | None) -> None:
+    newest.add(id, Version.of(meta, withdrawn=item is None), [] if item is None else [item])
+
+
+def _as_is(entries: Iterable[Result | SetAside]) -> list[SetAside]:
+    return [entry for entry in entries if isinstance(entry, SetAside)]
+
+
+def _as_fault(entries: Iterable[Result | SetAside], fault: Fault) -> list[SetAside]:
+    return [SetAside(entry.source, fault, "", entry.analyte, entry.time, entry.known) for entry in entries]

@@ -1,0 +1,43 @@
+"""A Condition as a Diagnosis."""
+
+from labcue.clinical.chart import Diagnosis
+from labcue.clinical.results import ALWAYS, NEVER, Fault, SetAside
+from labcue.clinical.stays import Stay
+from labcue.connectors.fhir import times
+from labcue.connectors.fhir.views import Condition
+from labcue.connectors.site import Site
+
+NOT_A_DIAGNOSIS = {"refuted", "entered-in-error", "differential"}
+OVER = {"inactive", "resolved", "remission"}
+
+
+def is_void(condition: Condition) -> bool:
+    return bool(condition.verificationStatus and condition.verificationStatus.codes & NOT_A_DIAGNOSIS)
+
+
+def read_condition(condition: Condition, source: str, encounter: Stay | None, site: Site) -> Diagnosis | SetAside:
+    onset_period, end_period = condition.onsetPeriod, condition.abatementPeriod
+    recorded = times.parse(condition.recordedDate, site.timezone)
+    onset = times.parse(condition.onsetDateTime or (onset_period and onset_period.start), site.timezone)
+    abated = times.parse(
+        condition.abatementDateTime or (end_period and (end_period.end or end_period.start)), site.timezone
+    )
+    # Billing codes carry no date, and are assigned at discharge.
+    known = recorded.last if recorded else encounter.end if encounter else onset.last if onset else ALWAYS
+
+    codings = condition.code.coding if condition.code else []
+    readings = [site.conditions_of(coding.system or "", coding.code) for coding in codings if coding.code]
+    readable = [reading for reading in readings if reading is not None]
+    if not readable:
+        systems = ", ".join(sorted({repr((coding.system or "")[:100]) for coding in codings[:3]}))
+        return SetAside(source, Fault.UNREADABLE_CODE, systems, known=known)
+
+    began = onset or recorded
+    is_over = condition.clinicalStatus and condition.clinicalStatus.codes & OVER
+    return Diagnosis(
+        frozenset().union(*readable),
+        source,
+        known,
+        onset=began.first if began else encounter.start if encounter else None,
+        ended=abated.first if abated else ALWAYS if is_over else NEVER,
+    )

@@ -1,0 +1,129 @@
+"""An Encounter as stays: where the patient was, and when."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from labcue.clinical.results import NEVER
+from labcue.clinical.stays import Setting, Stay, is_overnight
+from labcue.connectors.fhir import references, times, views
+from labcue.connectors.site import SNOMED, Site
+
+# HL7 v3 ActEncounterCode.
+CLASSES = {"EMER": Setting.EMERGENCY} | dict.fromkeys(["IMP", "ACUTE", "NONAC", "OBSENC", "SS"], Setting.INPATIENT)
+AT_HOME = {"HH", "VR"}
+DID_NOT_HAPPEN = {"planned", "cancelled", "entered-in-error"}
+
+ROLE_CODES = "http://terminology.hl7.org/CodeSystem/v3-RoleCode"
+ICU_CODES = {
+    *((ROLE_CODES, code) for code in ("ICU", "CCU", "PEDICU", "PEDNICU")),
+    (SNOMED, "309904001"),  # intensive care unit
+    (SNOMED, "305351004"),  # admission to intensive care unit
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A part of an encounter at one Location, which may turn out to be an ICU."""
+
+    location: str | None
+    is_icu: bool
+    start: datetime
+    end: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    stay: Stay
+    places: tuple[Place, ...]
+
+    def stays(self, wards: "Wards") -> Iterator[Stay]:
+        """Leaves out time at home. A transfer from the emergency room may start before its Encounter."""
+        if self.stay.setting:
+            yield self.stay
+        for place in self.places:
+            setting = Setting.ICU if place.is_icu or wards.is_icu(place.location) else self.stay.setting
+            if setting is Setting.ICU or (setting and place.start < self.stay.start):
+                yield Stay(setting, place.start, place.end)
+
+
+class Wards:
+    """The Locations that a source has given."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._icus: set[str] = set()
+        self._parents: dict[str, str | None] = {}
+
+    def add(self, location: views.Location, id: str, full_urls: Mapping[str, str]) -> None:
+        self._parents[id] = references.target(location.partOf, "Location", full_urls)
+        if _is_icu_location(location, self._site):
+            self._icus.add(id)
+
+    def is_icu(self, id: str | None) -> bool:
+        return any(step in self._icus or self._site.is_icu(step) for step in self._lineage(id))
+
+    def unread(self, id: str | None) -> str | None:
+        """The Location to read next to tell whether this one is in an ICU."""
+        lineage = self._lineage(id)
+        return lineage[-1] if lineage and lineage[-1] not in self._parents and not self.is_icu(id) else None
+
+    def _lineage(self, id: str | None) -> list[str]:
+        """A bed is part of a room, and that of a unit."""
+        lineage: list[str] = []
+        while id and id not in lineage:
+            lineage.append(id)
+            id = self._parents.get(id)
+        return lineage
+
+
+def read_encounter(encounter: views.Encounter, site: Site, full_urls: Mapping[str, str]) -> Visit | None:
+    """None when it has no usable start."""
+    if (period := _period(encounter.period, site)) is None:
+        return None
+    start, end = period
+    if end == NEVER and encounter.status == "finished":
+        # It is over and does not say when. Open-ended, it would swallow every later result.
+        end = start + timedelta(days=1)
+        overnight = False
+    else:
+        overnight = end != NEVER and is_overnight(start, end)
+    code = (encounter.class_.code or "").upper() if encounter.class_ else ""
+    setting = Setting.INPATIENT if overnight and code not in AT_HOME else CLASSES.get(code, Setting.HOME)
+    if _has_icu_code([*encounter.type, encounter.serviceType]):
+        setting = Setting.ICU
+    return Visit(Stay(setting, start, end), tuple(_places(encounter, start, end, site, full_urls)))
+
+
+def _places(
+    encounter: views.Encounter, start: datetime, end: datetime, site: Site, full_urls: Mapping[str, str]
+) -> Iterator[Place]:
+    contained = {f"#{r.id}": r for r in map(views.decode, encounter.contained) if isinstance(r, views.Location)}
+    for entry in encounter.location:
+        if entry.location is None or entry.status in ("planned", "reserved"):
+            continue
+        first, last = _period(entry.period, site) or (start, NEVER)
+        # A place that the patient has left, at no stated time, must not keep them in the ICU.
+        if last == NEVER and entry.status == "completed" and (end == NEVER or len(encounter.location) > 1):
+            continue
+        inline = contained.get(entry.location.reference or "")
+        is_icu = site.is_icu(entry.location.display) or bool(inline and _is_icu_location(inline, site))
+        location = references.target(entry.location, "Location", full_urls)
+        yield Place(location, is_icu, first, end if last == NEVER else last)
+
+
+def _period(period: views.Period | None, site: Site) -> tuple[datetime, datetime] | None:
+    if period is None or (start := times.parse(period.start, site.timezone)) is None:
+        return None
+    end = times.parse(period.end, site.timezone)
+    if period.end and end is None and not period.end.startswith("9999"):
+        return None
+    return start.first, end.last if end else NEVER
+
+
+def _is_icu_location(location: views.Location, site: Site) -> bool:
+    return _has_icu_code([*location.type]) or site.is_icu(location.name)
+
+
+def _has_icu_code(concepts: list[views.CodeableConcept | None]) -> bool:
+    return any((c.system, c.code) in ICU_CODES for concept in concepts if concept for c in concept.coding)

@@ -1,0 +1,116 @@
+"""One patient's resources as they are gathered, and the Chart that they make."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Generic, NamedTuple, TypeVar
+
+from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, Chart, Diagnosis, build_chart
+from labcue.clinical.person import Person
+from labcue.clinical.results import ALWAYS, Result, SetAside
+from labcue.connectors.fhir import times, views
+from labcue.connectors.fhir.diagnoses import read_condition
+from labcue.connectors.fhir.encounters import Visit, Wards
+from labcue.connectors.site import Site
+from labcue.errors import InputError
+
+T = TypeVar("T")
+
+
+class Version(NamedTuple):
+    # The number comes first: on Azure, version 1 can carry a later time than version 2.
+    number: int
+    updated: datetime
+    # Between copies with no meta to order them, a withdrawal wins.
+    withdrawn: bool
+
+    @classmethod
+    def of(cls, meta: views.Meta | None, *, withdrawn: bool = False) -> "Version":
+        if meta is None:
+            return cls(0, ALWAYS, withdrawn)
+        number, updated = meta.versionId or "", times.parse(meta.lastUpdated, UTC)
+        is_number = number.isascii() and number.isdigit() and len(number) < 30
+        return cls(int(number) if is_number else 0, updated.first if updated else ALWAYS, withdrawn)
+
+
+class Newest(Generic[T]):
+    """The newest version of each resource, in whatever order its copies arrive."""
+
+    def __init__(self) -> None:
+        self._versions: dict[object, tuple[Version, list[T]]] = {}
+
+    def add(self, id: str | None, version: Version, items: list[T]) -> None:
+        key = id or object()
+        held = self._versions.get(key)
+        if held is None or version > held[0]:
+            self._versions[key] = (version, items)
+        elif version == held[0]:
+            held[1].extend(items)
+
+    def get(self, id: str | None) -> list[T]:
+        return self._versions[id][1] if id in self._versions else []
+
+    def __iter__(self) -> Iterator[T]:
+        return (item for _, items in self._versions.values() for item in items)
+
+
+class Noted(NamedTuple):
+    """A Condition, which cannot be dated until its Encounter has been read."""
+
+    condition: views.Condition
+    source: str
+    encounter: str | None
+
+
+@dataclass
+class Record:
+    people: Newest[Person] = field(default_factory=Newest)
+    results: Newest[Result | SetAside] = field(default_factory=Newest)
+    conditions: Newest[Noted] = field(default_factory=Newest)
+    visits: Newest[Visit] = field(default_factory=Newest)
+    set_aside: list[SetAside] = field(default_factory=list)
+    # It came in a Bundle file, which counts as the patient's whole record.
+    whole: bool = False
+
+    def chart(
+        self,
+        patient: str,
+        site: Site,
+        wards: Wards,
+        *,
+        now: datetime | None,
+        unknown: frozenset[str],
+        live: bool = False,
+    ) -> Chart:
+        people = set(self.people)
+        if len(people) > 1:
+            raise InputError(f"Patient/{patient} appears twice, with another birth date, sex or death")
+        diagnoses, unreadable = self._diagnoses(site)
+        stays = [stay for visit in self.visits for stay in visit.stays(wards)]
+        # A section of which nothing could be read is unknown, not empty.
+        lost = {entry.source.partition("/")[0] for entry in (*unreadable, *self.set_aside)}
+        if "Condition" in lost and not diagnoses:
+            unknown |= {DIAGNOSES}
+        if "Encounter" in lost and not any(self.visits):
+            unknown |= {ENCOUNTERS}
+        return build_chart(
+            patient,
+            people.pop() if people else Person(),
+            [*self.results, *self.set_aside, *unreadable],
+            diagnoses=diagnoses,
+            stays=stays,
+            unknown=unknown,
+            now=now,
+            live=live,
+        )
+
+    def _diagnoses(self, site: Site) -> tuple[list[Diagnosis], list[SetAside]]:
+        diagnoses, unreadable = [], []
+        for condition, source, encounter in self.conditions:
+            stay = max((visit.stay for visit in self.visits.get(encounter)), key=lambda s: s.end, default=None)
+            entry = read_condition(condition, source, stay, site)
+            if isinstance(entry, Diagnosis):
+                diagnoses.append(entry)
+            else:
+                unreadable.append(entry)
+        return diagnoses, unreadable

@@ -1,0 +1,24 @@
+"""From a reference, in any of its forms, to an id."""
+
+import re
+from collections.abc import Mapping
+
+from labcue.connectors.fhir.views import Reference
+
+_PATH = re.compile(r"(?:^|/)([A-Z][A-Za-z]+)/([^/?#]+)(?:/_history/[^/]+)?$")
+
+
+def target(reference: Reference | None, kind: str, full_urls: Mapping[str, str]) -> str | None:
+    """The id of the resource of this kind. `full_urls` maps a Bundle's fullUrls to `Type/id`."""
+    if reference is None or not (url := reference.reference):
+        return None
+    url = full_urls.get(url, url)
+    if url.startswith("urn:uuid:"):
+        return url.removeprefix("urn:uuid:")
+    match = _PATH.search(url[-2048:])
+    return match[2] if match and match[1] == kind else None
+
+
+def id_in(full_url: str) -> str:
+    """For an entry without an id, as in a transaction."""
+    return re.split(r"[/:]", full_url)[-1]

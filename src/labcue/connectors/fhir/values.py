@@ -1,0 +1,87 @@
+"""The number, bound and unit of an Observation or component, whichever value[x] carries them."""
+
+import re
+from typing import NamedTuple
+
+import msgspec
+
+from labcue.clinical.analytes import Analyte
+from labcue.clinical.results import Comparator, Fault
+from labcue.connectors.fhir.views import Component, Quantity, Range, Ratio
+from labcue.connectors.site import Mapped
+
+COMPARATORS: dict[str, Comparator] = {"<": "<", "<=": "<=", ">=": ">=", ">": ">"}
+_WORDS: dict[str, Comparator] = {**COMPARATORS, "≤": "<=", "≥": ">=", "less than": "<", "greater than": ">"}
+
+# "<14.", "LESS THAN 0.3.", "7.2 K/uL", "<40*.  A remark." A comma after a digit could be a decimal or a
+# thousands mark, and does not match.
+_TEXT = re.compile(
+    rf"({'|'.join(_WORDS)})? ?(\d+(?:\.\d+)?|\.\d+)(?![\d,]|\.\d) ?(?:\*?\.?|\*?\. .*|([^\s*.].*?)\.?)",
+    re.IGNORECASE,
+)
+
+
+class Value(NamedTuple):
+    number: float
+    comparator: Comparator | None
+    unit: str | None
+
+
+class NoValue(NamedTuple):
+    fault: Fault
+    detail: str = ""
+
+
+def read_value(part: Component, mapped: Mapped) -> Value | NoValue:
+    if (quantity := part.valueQuantity) and quantity.value is not None:
+        return _from_quantity(quantity.value, quantity, mapped)
+    if text := part.valueString or (part.valueCodeableConcept and part.valueCodeableConcept.text):
+        return _from_text(text, part, mapped)
+    if part.valueRatio:
+        return _from_ratio(part.valueRatio)
+    if part.valueInteger is not None:
+        return Value(float(max(-(10**30), min(part.valueInteger, 10**30))), None, mapped.unit)
+    return NoValue(Fault.NO_VALUE, "a range" if part.valueRange else "")
+
+
+def _from_quantity(number: float, quantity: Quantity, mapped: Mapped) -> Value | NoValue:
+    if quantity.comparator is not None and quantity.comparator not in COMPARATORS:
+        return NoValue(Fault.MALFORMED, f"comparator {quantity.comparator[:10]!r}")
+    stated = [unit for unit in (quantity.code, quantity.unit) if unit and unit.strip()]
+    known = {conversion: unit for unit in stated if (conversion := mapped.analyte.conversion(unit))}
+    if len(known) > 1:
+        return NoValue(Fault.CONFLICTING_UNITS, " and ".join(repr(unit[:40]) for unit in stated))
+    unit = next(iter(known.values() or stated), mapped.unit)
+    return Value(number, COMPARATORS.get(quantity.comparator or ""), unit)
+
+
+def _from_text(text: str, part: Component, mapped: Mapped) -> Value | NoValue:
+    match = _TEXT.fullmatch(" ".join(text[:500].split()))
+    if match is None or (match[3] and not mapped.analyte.conversion(match[3])):
+        return NoValue(Fault.TEXT_VALUE, repr(text[:40]))
+    comparator = _WORDS.get((match[1] or "").lower())
+    unit = match[3] or mapped.unit
+    if comparator and not unit:
+        # valueString has no place for a unit, and labs send most bounds that way.
+        unit = _range_unit(part, mapped.analyte) or mapped.bound_unit
+    return Value(float(match[2]), comparator, unit)
+
+
+def _range_unit(part: Component, analyte: Analyte) -> str | None:
+    try:
+        ranges = msgspec.json.decode(part.referenceRange or b"[]", type=list[Range])
+    except msgspec.ValidationError:
+        return None
+    units = [unit for r in ranges for end in (r.low, r.high) if end for unit in (end.code, end.unit) if unit]
+    return next((unit for unit in units if analyte.conversion(unit)), units[0] if units else None)
+
+
+def _from_ratio(ratio: Ratio) -> Value | NoValue:
+    top, bottom = ratio.numerator, ratio.denominator
+    if not (top and bottom and top.value is not None and bottom.value) or bottom.comparator:
+        return NoValue(Fault.NO_VALUE, "an incomplete ratio")
+    if top.comparator is not None and top.comparator not in COMPARATORS:
+        return NoValue(Fault.MALFORMED, f"comparator {top.comparator[:10]!r}")
+    units = top.code or top.unit, bottom.code or bottom.unit
+    unit = f"{units[0]}/{units[1]}" if all(units) else None
+    return Value(top.value / bottom.value, COMPARATORS.get(top.comparator or ""), unit)

@@ -1,0 +1,220 @@
+"""The parts of FHIR R4 that labcue reads, under the specification's names. All else is skipped unread."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+
+class View(Struct, gc=False):
+    pass
+
+
+class Coding(View):
+    system: str | None = None
+    code: str | None = None
+
+
+class CodeableConcept(View):
+    coding: list[Coding] = []
+    text: str | None = None
+
+    @property
+    def codes(self) -> set[str | None]:
+        return {coding.code for coding in self.coding}
+
+
+class Reference(View):
+    reference: str | None = None
+    display: str | None = None
+
+
+class Period(View):
+    start: str | None = None
+    end: str | None = None
+
+
+class Quantity(View):
+    value: float | None = None
+    comparator: str | None = None
+    unit: str | None = None
+    code: str | None = None
+
+
+class Ratio(View):
+    numerator: Quantity | None = None
+    denominator: Quantity | None = None
+
+
+class Range(View):
+    low: Quantity | None = None
+    high: Quantity | None = None
+
+
+class Meta(View):
+    versionId: str | None = None
+    lastUpdated: str | None = None
+
+
+class Component(View):
+    code: CodeableConcept | None = None
+    valueQuantity: Quantity | None = None
+    valueString: str | None = None
+    valueInteger: int | None = None
+    valueRatio: Ratio | None = None
+    valueRange: Range | None = None
+    valueCodeableConcept: CodeableConcept | None = None
+    # Read only for a bound that comes as text.
+    referenceRange: Raw = Raw()
+
+
+class Resource(View, tag_field="resourceType", tag=True):
+    id: str | None = None
+    meta: Meta | None = None
+
+
+class Observation(Component, tag_field="resourceType", tag=True):
+    id: str | None = None
+    meta: Meta | None = None
+    status: str | None = None
+    subject: Reference | None = None
+    effectiveDateTime: str | None = None
+    effectiveInstant: str | None = None
+    effectivePeriod: Period | None = None
+    issued: str | None = None
+    specimen: Reference | None = None
+    component: list[Component] = []
+    modifierExtension: list[Raw] = []
+
+    @property
+    def effective(self) -> str | None:
+        period = self.effectivePeriod or Period()
+        return self.effectiveDateTime or self.effectiveInstant or period.start or period.end
+
+
+class Patient(Resource):
+    gender: str | None = None
+    birthDate: str | None = None
+    # Of any type, since a death must not be lost to a malformed field.
+    deceasedBoolean: Any = None
+    deceasedDateTime: Any = None
+
+
+class Condition(Resource):
+    subject: Reference | None = None
+    code: CodeableConcept | None = None
+    clinicalStatus: CodeableConcept | None = None
+    verificationStatus: CodeableConcept | None = None
+    encounter: Reference | None = None
+    recordedDate: str | None = None
+    onsetDateTime: str | None = None
+    onsetPeriod: Period | None = None
+    abatementDateTime: str | None = None
+    abatementPeriod: Period | None = None
+
+
+class Location(Resource):
+    name: str | None = None
+    type: list[CodeableConcept] = []
+    partOf: Reference | None = None
+
+
+class EncounterLocation(View):
+    location: Reference | None = None
+    status: str | None = None
+    period: Period | None = None
+
+
+class Encounter(Resource):
+    subject: Reference | None = None
+    status: str | None = None
+    class_: Coding | None = field(default=None, name="class")
+    type: list[CodeableConcept] = []
+    serviceType: CodeableConcept | None = None
+    period: Period | None = None
+    location: list[EncounterLocation] = []
+    contained: list[Raw] = []
+
+
+class Issue(View):
+    severity: str | None = None
+    code: str | None = None
+
+
+class OperationOutcome(Resource):
+    issue: list[Issue] = []
+
+    @property
+    def is_failure(self) -> bool:
+        """Epic puts a mere warning into every empty result."""
+        cut_short = ("incomplete", "too-costly", "timeout")
+        return any(issue.severity in ("error", "fatal") or issue.code in cut_short for issue in self.issue)
+
+
+class Link(View):
+    relation: str
+    url: str
+
+
+class Request(View):
+    method: str | None = None
+    url: str | None = None
+
+
+class Entry(View):
+    fullUrl: str | None = None
+    resource: Raw = Raw()
+    request: Request | None = None
+
+
+class Bundle(Resource):
+    link: list[Link] = []
+    entry: list[Raw] = []
+
+    def url(self, relation: str) -> str | None:
+        return next((link.url for link in self.link if link.relation == relation), None)
+
+
+Known = Observation | Patient | Condition | Encounter | Location | OperationOutcome | Bundle
+
+
+class Malformed(View):
+    """An entry that does not fit its type, with the fields of it that do."""
+
+    problem: str
+    salvaged: Known | None = None
+
+
+class Other(View):
+    resourceType: str
+
+
+_KNOWN: msgspec.json.Decoder[Known] = msgspec.json.Decoder(Known)
+_TYPES: dict[str, type[Known]] = {view.__name__: view for view in Known.__args__}
+
+
+def decode(raw: bytes | Raw) -> Known | Malformed | Other:
+    """Raises msgspec.DecodeError only for what is not JSON at all."""
+    try:
+        return _KNOWN.decode(raw)
+    except msgspec.ValidationError as error:
+        problem = str(error)
+    try:
+        other = msgspec.json.decode(raw, type=Other)
+    except msgspec.ValidationError:
+        return Malformed("not a FHIR resource")
+    if view := _TYPES.get(other.resourceType):
+        return Malformed(problem, _salvage(view, msgspec.json.decode(raw, type=dict[str, Raw])))
+    return other
+
+
+def _salvage(view: type[Known], fields: dict[str, Raw]) -> Known:
+    """Enough to tell whose entry it is, and of what."""
+    sound = {}
+    for info in msgspec.structs.fields(view):
+        if info.encode_name in fields:
+            try:
+                sound[info.name] = msgspec.json.decode(fields[info.encode_name], type=info.type)
+            except msgspec.ValidationError:
+                continue
+    return view(**sound)

@@ -1,0 +1,107 @@
+"""What a site says about its own codes, units, wards and time zone: the [site] settings."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
+
+from labcue.clinical.analytes import BY_LOINC, MEASURED, Analyte
+from labcue.clinical.conditions import CONDITIONS, CodeSystem, conditions_of
+from labcue.clinical.kfre import Region
+from labcue.connectors.concept_maps import loinc_mappings
+from labcue.errors import SettingsError
+
+LOINC = ("http://loinc.org", "urn:oid:2.16.840.1.113883.6.1")
+SNOMED = "http://snomed.info/sct"
+
+DIAGNOSIS_SYSTEMS: dict[str, CodeSystem] = {
+    "http://hl7.org/fhir/sid/icd-10": "icd10",
+    "http://hl7.org/fhir/sid/icd-10-cm": "icd10",
+    "http://fhir.de/CodeSystem/bfarm/icd-10-gm": "icd10",
+    "http://fhir.de/CodeSystem/dimdi/icd-10-gm": "icd10",
+    "urn:oid:2.16.840.1.113883.6.3": "icd10",
+    "urn:oid:2.16.840.1.113883.6.90": "icd10",
+    "http://hl7.org/fhir/sid/icd-9-cm": "icd9",
+    "urn:oid:2.16.840.1.113883.6.103": "icd9",
+    SNOMED: "snomed",
+    "urn:oid:2.16.840.1.113883.6.96": "snomed",
+}
+
+
+class Mapped(NamedTuple):
+    analyte: Analyte
+    # For a result that comes without a unit: any result, or only a bound sent as text.
+    unit: str | None = None
+    bound_unit: str | None = None
+
+
+def _by_loinc(code: str) -> Mapped:
+    return Mapped(BY_LOINC[code], None, BY_LOINC[code].bound_units.get(code))
+
+
+class LocalCode(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    analyte: str
+    unit: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"analyte": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _is_known(self) -> Self:
+        if self.analyte not in MEASURED:
+            raise ValueError(f"no analyte {self.analyte!r}; choose from {', '.join(sorted(MEASURED))}")
+        if self.unit and not MEASURED[self.analyte].conversion(self.unit):
+            raise ValueError(f"{self.unit!r} is no unit of {self.analyte}")
+        return self
+
+
+def _known_condition(name: str) -> str:
+    if name not in CONDITIONS:
+        raise ValueError(f"no condition {name!r}; choose from {', '.join(sorted(CONDITIONS))}")
+    return name
+
+
+class Site(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    timezone: ZoneInfo | None = None
+    kfre_region: Region = "north-america"
+    icu_locations: frozenset[str] = frozenset()
+    # By system, then by code.
+    codes: dict[str, dict[str, LocalCode]] = {}
+    conditions: dict[str, dict[str, list[Annotated[str, AfterValidator(_known_condition)]]]] = {}
+    diagnosis_systems: dict[str, CodeSystem] = {}
+    concept_maps: list[Path] = []
+
+    @cached_property
+    def code_map(self) -> dict[tuple[str, str], Mapped]:
+        """Every (system, code) that feeds an analyte."""
+        mapped = {(system, code): _by_loinc(code) for system in LOINC for code in BY_LOINC}
+        for path in self.concept_maps:
+            for local, loinc in loinc_mappings(path, LOINC):
+                if loinc in BY_LOINC and mapped.setdefault(local, _by_loinc(loinc)).analyte != BY_LOINC[loinc]:
+                    raise SettingsError(f"{path} maps {'|'.join(local)} to two analytes")
+        for system, codes in self.codes.items():
+            for code, entry in codes.items():
+                mapped[system, code] = Mapped(MEASURED[entry.analyte], entry.unit)
+        return mapped
+
+    def conditions_of(self, system: str, code: str) -> frozenset[str] | None:
+        """None for a code that cannot be read, which differs from one that names none of our conditions."""
+        own = self.conditions.get(system, {}).get(code)
+        if kind := self.diagnosis_systems.get(system) or DIAGNOSIS_SYSTEMS.get(system):
+            return conditions_of(kind, code).union(own or ())
+        return None if own is None else frozenset(own)
+
+    def is_icu(self, *names: str | None) -> bool:
+        return any(name and name.strip().casefold() in self._icu_names for name in names)
+
+    @cached_property
+    def _icu_names(self) -> frozenset[str]:
+        return frozenset(name.removeprefix("Location/").strip().casefold() for name in self.icu_locations)
