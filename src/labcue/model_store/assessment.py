@@ -1,0 +1,37 @@
+"""One model's answer for one patient at one time."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from labcue.clinical.kidney import KidneyFindings
+from labcue.clinical.results import SetAside
+from labcue.clinical.sepsis import SepsisFindings
+from labcue.model_store.explain import WhatIf
+from labcue.model_store.levels import Score
+from labcue.model_store.manifest import Level, Manifest
+from labcue.model_store.selection import Selected, Status
+
+
+@dataclass(frozen=True, slots=True)
+class Assessment:
+    patient: str
+    manifest: Manifest
+    at: datetime
+    selected: Selected
+    score: Score | None
+    # The score's level, unless a rule holds it back.
+    level: Level | None
+    # Lowest risk first: the inputs that raise this patient's risk the most lead.
+    why: list[WhatIf]
+    findings: KidneyFindings | SepsisFindings | None
+    set_aside: list[SetAside]
+    # The part of `set_aside` that a clinician must hear of.
+    unusable: list[SetAside]
+    # There are recent results, and no birth date to read them by.
+    lacks_age: bool
+    # Sections and analytes that the source did not give.
+    unknown: list[str]
+
+    @property
+    def status(self) -> Status:
+        return self.selected.refusal.status if self.selected.refusal else Status.SCORED

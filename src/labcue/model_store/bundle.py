@@ -1,0 +1,85 @@
+"""A bundle on disk: model.onnx and manifest.json, checked when they load."""
+
+import hashlib
+import json
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from labcue.errors import BundleError, describe
+from labcue.model_store.manifest import FORMAT_VERSION, Manifest
+from labcue.model_store.runtime import Graph
+
+BUNDLED = Path(__file__).parent / "bundled"
+MODEL, MANIFEST = "model.onnx", "manifest.json"
+
+
+@dataclass(frozen=True, slots=True)
+class Bundle:
+    manifest: Manifest
+    graph: Graph
+    path: Path
+
+
+def load_bundle(path: Path) -> Bundle:
+    try:
+        onnx = (path / MODEL).read_bytes()
+        document = json.loads((path / MANIFEST).read_bytes())
+    except OSError as error:
+        raise BundleError(f"{error.filename}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise BundleError(f"{path / MANIFEST} is not JSON: {error}") from None
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if version != FORMAT_VERSION:
+        raise BundleError(f"{path} has format version {version}; this labcue reads version {FORMAT_VERSION}")
+    if document.get("checksum") != checksum(onnx, document):
+        raise BundleError(f"{path} fails its checksum: {MODEL} or {MANIFEST} changed after training")
+    try:
+        manifest = Manifest.model_validate(document)
+    except ValidationError as error:
+        raise BundleError(f"{path / MANIFEST}: {describe(error)}") from None
+    return Bundle(manifest, _checked_graph(onnx, manifest, path), path)
+
+
+def save_bundle(path: Path, manifest: Manifest, onnx: bytes) -> Bundle:
+    """Write a new folder, whole or not at all."""
+    require_free(path)
+    document = manifest.model_dump(mode="json", exclude_none=True)
+    document["checksum"] = checksum(onnx, document)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        draft = Path(scratch) / "bundle"
+        draft.mkdir()
+        (draft / MODEL).write_bytes(onnx)
+        (draft / MANIFEST).write_text(json.dumps(document, indent=1) + "\n", "utf-8")
+        load_bundle(draft)
+        draft.replace(path)
+    return load_bundle(path)
+
+
+def require_free(path: Path) -> None:
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise BundleError(f"{path} is already there; a bundle is written to a new or empty folder")
+
+
+def checksum(onnx: bytes, document: dict[str, Any]) -> str:
+    """Over the manifest's content, not its bytes: a checkout may change line endings."""
+    content = {key: value for key, value in document.items() if key != "checksum"}
+    canonical = json.dumps(content, sort_keys=True, separators=(",", ":"))
+    return f"sha256:{hashlib.sha256(onnx + canonical.encode()).hexdigest()}"
+
+
+def _checked_graph(onnx: bytes, manifest: Manifest, path: Path) -> Graph:
+    rows = np.array([vector.inputs for vector in manifest.test_vectors], dtype=np.float64)
+    try:
+        graph = Graph(onnx)
+        risks = graph.predict(rows)
+    except Exception as error:  # ONNX Runtime's errors share no narrower base.
+        raise BundleError(f"{path / MODEL} does not run: {error}") from error
+    if not np.allclose(risks, [vector.risk for vector in manifest.test_vectors], rtol=1e-3, atol=1e-7):
+        raise BundleError(f"{path / MODEL} does not reproduce its test vectors")
+    return graph

@@ -1,0 +1,161 @@
+"""The bundle's manifest.json: format version 1."""
+
+from datetime import timedelta
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from labcue.clinical.inputs import INPUTS
+from labcue.clinical.populations import EXCLUSIONS
+
+FORMAT_VERSION = 1
+QUANTILES = (0.01, 0.05, 0.15, 0.25, 0.35, 0.45, 0.5, 0.55, 0.65, 0.75, 0.85, 0.95, 0.99)
+
+Level = Literal["elevated", "high"]
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Marker(Record):
+    """An input outside the graph that adds beta * max(0, ln(value / hinge)) to the logit."""
+
+    hinge: float = Field(gt=0)
+    beta: float = Field(ge=0)
+    highest_level: Level = "high"
+
+
+class InputSpec(Record):
+    name: str
+    unit: str
+    required: bool = False
+    max_age_hours: float | None = Field(None, gt=0, le=1_000_000)
+    marker: Marker | None = None
+    quantiles: dict[float, float] = {}
+
+    @cached_property
+    def max_age(self) -> timedelta:
+        return timedelta(hours=self.max_age_hours or 0)
+
+    @property
+    def typical(self) -> float | None:
+        return self.quantiles.get(0.5)
+
+    @model_validator(mode="after")
+    def _is_registered(self) -> Self:
+        if (known := INPUTS.get(self.name)) is None:
+            raise ValueError(f"a chart holds no input {self.name!r}")
+        if known.unit != self.unit:
+            raise ValueError(f"{self.name} comes in {known.unit}, not {self.unit}")
+        if known.analytes and self.max_age_hours is None:
+            raise ValueError(f"{self.name} needs max_age_hours")
+        return self
+
+
+class Selection(Record):
+    """Whom a model applies to and what it takes from a chart: fixed before training, and used by it."""
+
+    inputs: list[InputSpec] = Field(min_length=1)
+    # Required inputs that must share one timestamp.
+    same_draw: list[str] = []
+    # Optional inputs of which at least one is needed.
+    any_of: list[str] = []
+    excluded: list[str] = []
+    at_home_only: bool = False
+
+    @cached_property
+    def by_name(self) -> dict[str, InputSpec]:
+        return {spec.name: spec for spec in self.inputs}
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The graph's inputs, in order."""
+        return [spec.name for spec in self.inputs if spec.marker is None]
+
+    @cached_property
+    def needed_results(self) -> list[InputSpec]:
+        return [s for s in self.inputs if INPUTS[s.name].analytes and (s.required or s.name in self.any_of)]
+
+    @model_validator(mode="after")
+    def _names_are_known(self) -> Self:
+        if len(self.by_name) < len(self.inputs):
+            raise ValueError("an input is listed twice")
+        results = {spec.name for spec in self.needed_results}
+        unknown = {*self.same_draw, *self.any_of} - results | set(self.excluded) - set(EXCLUSIONS)
+        if unknown:
+            raise ValueError(f"unknown in same_draw, any_of or excluded: {', '.join(sorted(unknown))}")
+        return self
+
+
+class Estimate(Record):
+    value: float
+    ci: tuple[float, float] | None = None
+
+
+class Evaluation(Record):
+    name: str
+    title: str
+    rows: int
+    events: int
+    metrics: dict[str, Estimate]
+
+
+class Threshold(Record):
+    level: Level
+    risk: Probability
+    flag_rate: Estimate
+    sensitivity: Estimate
+    ppv: Estimate
+
+
+class TestVector(Record):
+    inputs: list[float | None]
+    risk: Probability
+
+
+class Training(Record):
+    data: str
+    credit: str
+    rows: int
+    events: int
+    left_out: dict[str, int]
+    learner: str
+    validation: str
+    seed: int
+
+
+class Manifest(Selection):
+    format_version: Literal[1]
+    name: str = Field(pattern=r"^[a-z][a-z0-9-]{0,63}$")
+    version: str = Field(pattern=r"^[0-9A-Za-z.+-]{1,64}$")
+    title: str
+    outcome: str
+    horizon_hours: float = Field(gt=0)
+    population: str
+    # The clinical rules that go with the model.
+    rules: Literal["sepsis", "kidney"] | None = None
+    # Inputs that only make sense changed together, by the name that an explanation gives them.
+    explained_together: dict[str, list[str]] = {}
+    thresholds: list[Threshold] = []
+    performance: list[Evaluation]
+    training: Training
+    limits: list[str] = []
+    test_vectors: list[TestVector] = Field(min_length=1)
+    # SHA-256 over model.onnx and the rest of this manifest.
+    checksum: str = ""
+
+    def threshold(self, level: Level) -> Threshold:
+        return next(threshold for threshold in self.thresholds if threshold.level == level)
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if any(len(vector.inputs) != len(self.columns) for vector in self.test_vectors):
+            raise ValueError(f"a test vector does not have {len(self.columns)} inputs")
+        if any(name not in self.columns for group in self.explained_together.values() for name in group):
+            raise ValueError("explained_together names what is no input of the graph")
+        if self.rules == "sepsis" and [t.level for t in self.thresholds] != ["elevated", "high"]:
+            raise ValueError("the sepsis rules need an elevated and a high threshold, in that order")
+        return self

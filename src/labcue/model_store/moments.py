@@ -1,0 +1,41 @@
+"""The times at which a chart had something new for a model."""
+
+from collections import defaultdict
+from datetime import datetime
+
+from labcue.clinical.chart import Chart
+from labcue.clinical.inputs import INPUTS
+from labcue.model_store.manifest import Selection
+from labcue.model_store.unusable import ROUTINE, main_sources
+
+
+def moments(chart: Chart, selection: Selection, now: datetime) -> list[datetime]:
+    """When a required result, or a whole draw, became known. Never empty, so that no patient goes unlisted.
+
+    A required result that was set aside counts too: else the last good result would pass for the newest.
+    """
+    times: set[datetime] = set()
+    draws: dict[datetime, dict[str, list[datetime]]] = defaultdict(lambda: defaultdict(list))
+    for spec in selection.needed_results:
+        for result in chart.results.get(spec.name, ()):
+            if spec.name in selection.same_draw:
+                draws[result.time][spec.name].append(result.known)
+            else:
+                times.add(result.known)
+    for draw in draws.values():
+        if len(draw) == len(selection.same_draw):
+            whole = max(map(min, draw.values()))
+            times.update(known for versions in draw.values() for known in versions if known >= whole)
+
+    required = {name for spec in selection.needed_results for name in main_sources(spec)}
+    times.update(e.known for e in chart.set_aside if e.analyte in required and e.time and e.fault not in ROUTINE)
+    return sorted(times) or [_last_word(chart, selection, now)]
+
+
+def _last_word(chart: Chart, selection: Selection, now: datetime) -> datetime:
+    """The time at which to say what is lacking: the last part of a required input, else the present."""
+    analytes = [name for spec in selection.needed_results for name in INPUTS[spec.name].analytes]
+    if parts := [result.known for name in analytes for result in chart.results.get(name, ())]:
+        return max(parts)
+    # A date-shifted chart may lie wholly in the future.
+    return max([now, *(results[-1].known for results in chart.results.values() if results)])

@@ -1,0 +1,26 @@
+"""Running a graph: float32 `inputs` of shape [rows, columns], NaN for missing, to `risk` of shape [rows]."""
+
+import numpy as np
+import onnxruntime
+from numpy.typing import ArrayLike, NDArray
+
+from labcue.errors import BundleError
+
+INPUT, OUTPUT = "inputs", "risk"
+
+
+class Graph:
+    def __init__(self, onnx: bytes) -> None:
+        options = onnxruntime.SessionOptions()
+        # A call is a few rows. Threads would cost more than they save, and change the order of sums.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        self._session = onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
+
+    def predict(self, rows: ArrayLike) -> NDArray[np.float64]:
+        matrix = np.asarray(rows, dtype=np.float32)
+        risks = np.asarray(self._session.run([OUTPUT], {INPUT: matrix})[0], dtype=np.float64).ravel()
+        # NaN compares false with every threshold, and would pass for a quiet patient.
+        if len(risks) != len(matrix) or not np.all((risks >= 0) & (risks <= 1)):
+            raise BundleError("the model did not give one probability for each row")
+        return risks

@@ -1,0 +1,119 @@
+"""Taking a model's inputs from a chart, or saying why it cannot be scored."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import StrEnum
+from math import nan
+from typing import NamedTuple
+
+from labcue.clinical.inputs import INPUTS
+from labcue.clinical.populations import ALWAYS_EXCLUDED, EXCLUSIONS
+from labcue.clinical.results import Result
+from labcue.clinical.snapshot import Snapshot
+from labcue.clinical.stays import Setting
+from labcue.model_store.manifest import InputSpec, Selection
+
+LIFETIME = timedelta(days=125 * 365)
+
+
+class Status(StrEnum):
+    SCORED = "scored"
+    ABSTAINED = "abstained"
+    NOT_APPLICABLE = "not_applicable"
+
+
+class Refusal(NamedTuple):
+    status: Status
+    # A word to count by, and a sentence to read.
+    code: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Selected:
+    values: dict[str, float]
+    results: dict[str, Result]
+    missing: list[str]
+    # Values newer than the complete draw that was taken.
+    newer: list[Result]
+    refusal: Refusal | None
+
+    def row(self, columns: list[str]) -> list[float]:
+        return [self.values.get(name, nan) for name in columns]
+
+
+def select(chart: Snapshot, selection: Selection) -> Selected:
+    values: dict[str, float] = {}
+    results: dict[str, Result] = {}
+    for spec in selection.inputs:
+        if fact := INPUTS[spec.name].fact:
+            if (value := fact(chart)) is not None:
+                values[spec.name] = value
+        elif result := chart.latest(spec.name, spec.max_age, at_home=selection.at_home_only):
+            results[spec.name] = result
+
+    newer: list[Result] = []
+    if newest := [results.pop(name) for name in selection.same_draw if name in results]:
+        draw = _one_draw(chart, selection, newest)
+        newer = [result for result in newest if result.analyte in draw and result is not draw[result.analyte]]
+        results = draw | results
+    values |= {name: result.value for name, result in results.items()}
+    missing = [spec.name for spec in selection.inputs if spec.name not in values]
+    refusal = _exclusion(chart, selection, results) or _abstention(chart, selection, missing)
+    return Selected(values, results, missing, newer, refusal)
+
+
+def _one_draw(chart: Snapshot, selection: Selection, newest: list[Result]) -> dict[str, Result]:
+    """The newest complete draw; failing that, what the newest draw has."""
+    time = max(result.time for result in newest)
+    draw = {result.analyte: result for result in newest if result.time == time}
+    if len(draw) == len(selection.same_draw):
+        return draw
+    max_age = min(selection.by_name[name].max_age for name in selection.same_draw)
+    return next(chart.complete_draws(selection.same_draw, max_age, at_home=selection.at_home_only), draw)
+
+
+def _exclusion(chart: Snapshot, selection: Selection, results: dict[str, Result]) -> Refusal | None:
+    for name in (*ALWAYS_EXCLUDED, *selection.excluded):
+        if EXCLUSIONS[name].applies(chart):
+            return Refusal(Status.NOT_APPLICABLE, name, EXCLUSIONS[name].reason)
+    if "icu" in selection.excluded:
+        draws = {results[spec.name].time for spec in selection.needed_results if spec.name in results}
+        if any(chart.setting(time) is Setting.ICU for time in draws):
+            return Refusal(Status.NOT_APPLICABLE, "icu", "the results were drawn in the ICU")
+    return None
+
+
+def _abstention(chart: Snapshot, selection: Selection, missing: list[str]) -> Refusal | None:
+    lacking = [name for name in missing if selection.by_name[name].required]
+    if selection.any_of and set(selection.any_of) <= set(missing):
+        lacking += selection.any_of
+    if not lacking:
+        return None
+    names_by_cause: dict[tuple[str, str], list[str]] = {}
+    for name in lacking:
+        names_by_cause.setdefault(_cause(chart, selection, selection.by_name[name]), []).append(name)
+    reason = "; ".join(f"{', '.join(names)}: {phrase}" for (_, phrase), names in names_by_cause.items())
+    codes = [code for code, _ in names_by_cause]
+    return Refusal(Status.ABSTAINED, next((code for code in codes if code != "missing"), "missing"), reason)
+
+
+def _cause(chart: Snapshot, selection: Selection, spec: InputSpec) -> tuple[str, str]:
+    analytes = INPUTS[spec.name].analytes
+    if not analytes:
+        return "missing", "unknown"
+    if chart.latest(spec.name, spec.max_age, at_home=selection.at_home_only):
+        return "incomplete", "missing from the newest draw, and no draw is complete"
+    if chart.latest(spec.name, spec.max_age):
+        return "in_hospital", "drawn only in hospital, and the model learned from people at home"
+    if faults := [entry.fault for entry in chart.set_aside(analytes, spec.max_age) if entry.analyte]:
+        return "set_aside", f"set aside ({faults[-1]})"
+    if chart.latest(spec.name, LIFETIME):
+        return "stale", f"stale (older than {duration(spec.max_age)})"
+    return "missing", "missing"
+
+
+def duration(span: timedelta) -> str:
+    if span.days >= 365:
+        return f"{round(span.days / 365 * 12)} months"
+    return f"{span.days} days" if span.days > 3 else f"{span.total_seconds() / 3600:g} h"

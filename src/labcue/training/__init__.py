@@ -1,0 +1,1 @@
+"""From raw cohorts, through the Chart, to checked bundles. Needs the `train` extra."""

@@ -1,0 +1,1 @@
+"""Public cohorts, read into Charts."""
