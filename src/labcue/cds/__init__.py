@@ -1,0 +1,1 @@
+"""Cards, the CDS Hooks service and the command line."""

@@ -1,0 +1,1 @@
+"""What a clinician reads: what, how sure, why, what next."""

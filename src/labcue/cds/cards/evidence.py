@@ -1,0 +1,72 @@
+"""The parts that every card has: why, the values used, what was unknown, and which model spoke."""
+
+from collections.abc import Iterable
+from datetime import tzinfo
+
+from labcue.cds.cards.wording import label, listing, number, percent, when, with_unit
+from labcue.clinical.analytes import ANALYTES
+from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, LOCATIONS
+from labcue.clinical.results import Result, Standing
+from labcue.model_store.assessment import Assessment
+from labcue.model_store.unusable import ROUTINE
+
+MOST_REASONS = 3
+# An input is named as a reason when its typical value would take a tenth or more off the risk.
+NOTABLE = 0.9
+
+UNKNOWN = {
+    DIAGNOSES: "Diagnoses were not available, so pregnancy, dialysis and other conditions were not checked.",
+    ENCOUNTERS: "Encounters were not available, so hospital and ICU stays were not checked.",
+    LOCATIONS: "The ward could not be read, so an ICU stay was not ruled out.",
+}
+
+
+def reasons(assessment: Assessment) -> str | None:
+    if (score := assessment.score) is None:
+        return None
+    phrases = []
+    for name, typical, risk in assessment.why[:MOST_REASONS]:
+        if risk < NOTABLE * score.risk:
+            change = f"{label(name)} at a typical {number(typical[name])}" if name in typical else f"typical {name}"
+            phrases.append(f"{percent(risk)} with {change}")
+    return f"The model's risk would be {listing(phrases)}." if phrases else None
+
+
+def values_table(results: Iterable[Result], zone: tzinfo, notes: dict[Result, str] | None = None) -> str | None:
+    """One row for each draw, newest first. A derived value is followed by what it came from."""
+    draws: dict[Result, str] = {}
+    for result in results:
+        parts = [part for part in result.parts if result.analyte in ("egfr", "uacr")]
+        remarks = [
+            *(f"from {label(p.analyte)} {with_unit(p)}" for p in parts if p.analyte != "egfr_reported"),
+            *(["as reported"] if any(p.analyte == "egfr_reported" for p in parts) else []),
+            *(["preliminary"] if result.standing is Standing.PRELIMINARY else []),
+            *([notes[result]] if notes and result in notes else []),
+        ]
+        text = f"{label(result.analyte, capital=True)} {with_unit(result)}"
+        draws[result] = f"{text} ({'; '.join(remarks)})" if remarks else text
+    times = sorted({result.time for result in draws}, reverse=True)
+    rows = [
+        f"| {when(time, zone)} | {', '.join(text for result, text in draws.items() if result.time == time)} |"
+        for time in times
+    ]
+    return "\n".join(["| Drawn | Values |", "|---|---|", *rows]) if rows else None
+
+
+def caveats(assessment: Assessment) -> list[str]:
+    notes = [sentence for name, sentence in UNKNOWN.items() if name in assessment.unknown]
+    if any(name in ANALYTES for name in assessment.unknown):
+        notes.append("Some optional results could not be fetched.")
+    if any(result.comparator for result in assessment.selected.results.values()) and assessment.score:
+        notes.append("A value given as a bound enters the model at its limit.")
+    entries = [entry for entry in assessment.set_aside if entry.fault not in ROUTINE]
+    if entries := [entry for entry in entries if entry not in assessment.unusable]:
+        kinds = dict.fromkeys(f"{label(e.analyte) if e.analyte else 'a chart entry'} ({e.fault})" for e in entries)
+        more = [f"{len(kinds) - MOST_REASONS} more"] if len(kinds) > MOST_REASONS else []
+        notes.append(f"Set aside: {listing([*list(kinds)[:MOST_REASONS], *more])}.")
+    return notes
+
+
+def provenance(assessment: Assessment) -> str:
+    manifest = assessment.manifest
+    return f"*labcue {manifest.name} model {manifest.version}. Not validated at this site.*"

@@ -1,0 +1,79 @@
+"""Sepsis cards. None suggests a drug, and none calls a patient safe."""
+
+from datetime import tzinfo
+
+from labcue.cds.cards import evidence
+from labcue.cds.cards.card import Card, paragraphs, section
+from labcue.cds.cards.wording import label, listing, percent, with_unit
+from labcue.clinical.results import Result
+from labcue.clinical.sepsis import SepsisFindings
+from labcue.model_store.assessment import Assessment
+from labcue.model_store.levels import Score
+
+SUMMARIES = {
+    "high": "Possible sepsis: the labs score high. Assess the patient at the bedside now.",
+    "elevated": "Possible sepsis: the labs score elevated. Check the patient at the bedside.",
+}
+
+
+def sepsis_cards(assessment: Assessment, findings: SepsisFindings, zone: tzinfo) -> list[Card]:
+    if findings.neutropenia:
+        return [_neutropenia(assessment, findings.neutropenia, zone)]
+    if not (assessment.level and (score := assessment.score)):
+        return []
+    selected = assessment.selected
+    tests = listing([label(order.removeprefix("order-")) for order in findings.suggestions])
+    beside = [*selected.newer, *([findings.lactate] if findings.lactate else [])]
+    notes = dict.fromkeys(beside, "not scored")
+    detail = paragraphs(
+        section("Next", "Look for infection and organ dysfunction.", tests and f"Consider {tests}."),
+        section("How sure", *_how_sure(assessment, score)),
+        section("Why", _markers(assessment, score), evidence.reasons(assessment), _blood_cancer(findings)),
+        evidence.values_table([*selected.results.values(), *beside], zone, notes),
+        section("Note", *evidence.caveats(assessment)),
+        evidence.provenance(assessment),
+    )
+    return [Card("sepsis", "warning" if assessment.level == "high" else "info", SUMMARIES[assessment.level], detail)]
+
+
+def _how_sure(assessment: Assessment, score: Score) -> list[str]:
+    manifest = assessment.manifest
+    average = manifest.training.events / manifest.training.rows
+    sentences = [
+        f"From the blood count, the risk of {manifest.outcome} is {percent(score.risk)} (average {percent(average)})."
+    ]
+    if score.unadjusted_level:
+        threshold = manifest.threshold(score.unadjusted_level)
+        top, one_in = threshold.flag_rate.value, round(1 / threshold.ppv.value)
+        sentences.append(f"The count is in the top {top:.0%}; about 1 in {one_in} such counts proved to be sepsis.")
+    else:
+        sentences.append("The count alone would raise no alert, and how often such an alert is right is unknown.")
+    return sentences
+
+
+def _markers(assessment: Assessment, score: Score) -> str | None:
+    if not score.raised_by:
+        return None
+    markers = listing([f"{label(name)} {with_unit(assessment.selected.results[name])}" for name in score.raised_by])
+    what = "score" if score.level == score.unadjusted_level else f"level to {score.level}"
+    return f"With {markers}, an uncalibrated adjustment raises the {what}."
+
+
+def _blood_cancer(findings: SepsisFindings) -> str | None:
+    if not findings.blood_cancer:
+        return None
+    if findings.own_baseline is None:
+        return "A blood cancer can explain the count, and there is no score of the last 30 days to compare."
+    return "A blood cancer can explain the count, but this score is the patient's highest in 30 days."
+
+
+def _neutropenia(assessment: Assessment, result: Result, zone: tzinfo) -> Card:
+    detail = paragraphs(
+        section("Next", "Check for fever and other signs of infection, and follow the local neutropenia protocol."),
+        section("Why", "The sepsis model is blind when WBC is below 1 or neutrophils are below 0.5 ×10⁹/L."),
+        evidence.values_table([result], zone),
+        section("Note", *evidence.caveats(assessment)),
+        evidence.provenance(assessment),
+    )
+    summary = f"Neutropenia ({label(result.analyte)} {with_unit(result)}): sepsis cannot be assessed from this count."
+    return Card("neutropenia", "info", summary, detail)

@@ -1,0 +1,52 @@
+"""Numbers, results and times as a clinician reads them."""
+
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
+
+from labcue.clinical import kdigo
+from labcue.clinical.inputs import INPUTS
+from labcue.clinical.results import Result
+
+_UNITS = {"10*9/L": "×10⁹/L", "10*12/L": "×10¹²/L", "mL/min/1.73m2": "mL/min/1.73 m²", "kg/m2": "kg/m²", "1": ""}
+_BOUNDS = {"<": "<", "<=": "≤", ">=": "≥", ">": ">", None: ""}
+
+
+def percent(risk: float) -> str:
+    value = risk * 100
+    if value < 0.01:
+        return "under 0.01%"
+    return f"{value:.{0 if value >= 10 else 1 if value >= 1 else 2}f}%"
+
+
+def number(value: float) -> str:
+    decimals = 0 if value >= 1000 else 1 if value >= 10 else 2 if value >= 0.1 else 3
+    return f"{round(value, decimals):g}"
+
+
+def amount(result: Result) -> str:
+    """`<5`, `43`, or `43–57` for an eGFR without a sex."""
+    ends = result.span or (result.value,)
+    shown = [str(kdigo.whole(end)) if result.analyte == "egfr" else number(end) for end in ends]
+    return _BOUNDS[result.comparator] + "–".join(dict.fromkeys(shown))
+
+
+def with_unit(result: Result) -> str:
+    text = f"{amount(result)} {_UNITS.get(result.unit, result.unit)}".strip().replace(" %", "%")
+    if result.analyte == "uacr" and result.factor == kdigo.MG_PER_MMOL:
+        # The A stage follows the unit that the lab reported.
+        text += f" ({_BOUNDS[result.comparator]}{number(result.value / result.factor)} mg/mmol)"
+    return text
+
+
+def label(name: str, *, capital: bool = False) -> str:
+    text = INPUTS[name].label if name in INPUTS else name
+    is_acronym = any(letter.isupper() for letter in text[1:].split()[0])
+    return text if capital or is_acronym else text.lower()
+
+
+def when(time: datetime, zone: tzinfo) -> str:
+    return f"{time.astimezone(zone):%Y-%m-%d %H:%M %Z}"
+
+
+def listing(items: Sequence[str]) -> str:
+    return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)

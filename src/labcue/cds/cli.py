@@ -1,0 +1,38 @@
+"""The labcue command."""
+
+import sys
+from importlib.metadata import version as installed_version
+from typing import Annotated
+
+import typer
+
+from labcue.cds.commands import demo, models, score, serve, train
+from labcue.cds.output import terminal
+from labcue.errors import LabcueError
+
+# A pretty traceback would print local variables, and so patient data.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (demo.demo, serve.serve, score.score, train.train):
+    app.command()(command)
+app.add_typer(models.app, name="models")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"labcue {installed_version('labcue')}")
+        raise typer.Exit
+
+
+@app.callback()
+def labcue(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Clinical decision support from routine labs."""
+
+
+def main() -> None:
+    try:
+        app()
+    except (LabcueError, OSError) as error:
+        terminal.console(stderr=True).print(terminal.plain(f"error: {error}"), soft_wrap=True)
+        sys.exit(error.exit_code if isinstance(error, LabcueError) else 1)

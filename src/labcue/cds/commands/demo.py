@@ -1,0 +1,46 @@
+"""labcue demo"""
+
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labcue.cds.commands.options import Config, clock
+from labcue.cds.output import terminal
+from labcue.cds.settings import load_settings
+
+
+def demo(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Of the page. Default: a free one.")] = 0,
+    once: Annotated[bool, typer.Option("--once", help="Print the cards and exit.")] = False,
+    save: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the patients and sample hook calls there, and exit.")
+    ] = None,
+    config: Config = None,
+) -> None:
+    """Run synthetic patients through the real service, and serve a page that shows the cards."""
+    from labcue.cds.demo.patients import PATIENTS
+    from labcue.cds.demo.run import running_demo, save_samples
+
+    console = terminal.console(piped_width=110)
+    with running_demo(load_settings(config), port, clock) as ehr:
+        if save:
+            save_samples(ehr, save, clock())
+            console.print(f"Wrote synthetic patients to {save / 'patients'} and hook calls to {save / 'calls'}")
+            return
+        for patient in PATIENTS:
+            console.rule(f"{patient.title} (synthetic)", align="left")
+            console.print(patient.story)
+            for service, cards in ehr.open_chart(patient.id).items():
+                if not cards:
+                    console.print(f"{service}: no card", style="dim")
+                for card in cards:
+                    console.print(terminal.card_panel(card["indicator"], card["summary"], card["detail"]))
+            console.print()
+        if not once:
+            console.print(f"CDS Hooks service: {ehr.service_url}/cds-services")
+            console.print(f"Open {ehr.url}/ to see the cards as an EHR shows them. Ctrl-C stops the demo.")
+            with suppress(KeyboardInterrupt):
+                threading.Event().wait()

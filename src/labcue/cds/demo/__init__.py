@@ -1,0 +1,1 @@
+"""A small EHR with synthetic patients, which calls the real service."""

@@ -1,0 +1,59 @@
+"""Just enough of a FHIR server for labcue's searches, and as strict as Epic about them."""
+
+from collections.abc import Callable, Mapping
+
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse
+
+from labcue.cds.demo.patients import Json
+
+
+def fhir_routes(resources: Callable[[], list[Json]], token: str, largest_page: int = 200) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/{kind}")
+    @router.get("/{kind}/{id}")
+    def get(request: Request, kind: str) -> JSONResponse:
+        if request.headers.get("Authorization") != f"Bearer {token}":
+            return _outcome(401, "login")
+        candidates = [resource for resource in resources() if resource["resourceType"] == kind]
+        if id := request.path_params.get("id"):
+            found = next((resource for resource in candidates if resource.get("id") == id), None)
+            return _fhir(found) if found else _outcome(404, "not-found")
+        query = request.query_params
+        if "patient" not in query or (kind == "Observation" and "category" not in query):
+            return _outcome(400, "required")
+        matches = [resource for resource in candidates if _matches(resource, query)]
+        if query.get("_sort") == "-date":
+            matches.sort(key=lambda resource: resource.get("effectiveDateTime", ""), reverse=True)
+        start = int(query.get("_offset", 0))
+        end = start + min(int(query.get("_count", largest_page)), largest_page)
+        links = [{"relation": "self", "url": str(request.url)}]
+        if end < len(matches):
+            links.append({"relation": "next", "url": str(request.url.include_query_params(_offset=end))})
+        entries = {"entry": [{"resource": resource} for resource in matches[start:end]]} if matches else {}
+        return _fhir({"resourceType": "Bundle", "type": "searchset", "link": links, **entries})
+
+    return router
+
+
+def _matches(resource: Json, query: Mapping[str, str]) -> bool:
+    def has(name: str, concepts: list[Json]) -> bool:
+        codings = [coding for concept in concepts for coding in concept["coding"]]
+        tokens = {token for c in codings for token in (c["code"], f"{c['system']}|{c['code']}")}
+        return name not in query or not tokens.isdisjoint(query[name].split(","))
+
+    return bool(
+        resource["subject"]["reference"] == f"Patient/{query['patient']}"
+        and has("category", resource.get("category", []))
+        and has("code", [resource["code"]] if "code" in resource else [])
+        and resource.get("effectiveDateTime", "") >= query.get("date", "").removeprefix("ge")
+    )
+
+
+def _outcome(status: int, code: str) -> JSONResponse:
+    return _fhir({"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": code}]}, status)
+
+
+def _fhir(body: Json, status: int = 200) -> JSONResponse:
+    return JSONResponse(body, status, media_type="application/fhir+json")

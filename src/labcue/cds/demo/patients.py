@@ -1,0 +1,171 @@
+"""Synthetic patients, with dates relative to now."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from labcue.clinical.analytes import ANALYTES, BY_LOINC
+
+Json = dict[str, Any]
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+
+
+class Draw(NamedTuple):
+    ago: timedelta
+    # By analyte or LOINC code: a value in the canonical unit, or a value with its unit.
+    values: dict[str, float | tuple[float, str | None]]
+
+
+@dataclass(frozen=True)
+class SamplePatient:
+    id: str
+    title: str
+    story: str
+    age: int
+    gender: str
+    draws: tuple[Draw, ...]
+    # ICD-10-CM codes with their titles.
+    diagnoses: tuple[tuple[str, str], ...] = ()
+    in_emergency: bool = False
+
+    def resources(self, now: datetime) -> list[Json]:
+        now = now.replace(second=0, microsecond=0)
+        born = f"{now - (self.age * 365.25 + 150) * DAY:%Y-%m-%d}"
+        subject = {"subject": {"reference": f"Patient/{self.id}"}}
+        others = [
+            *(_observation(key, value, now - draw.ago) for draw in self.draws for key, value in draw.values.items()),
+            *(_condition(code, title, now - 1500 * DAY) for code, title in self.diagnoses),
+            *([_emergency_visit(now - 3 * HOUR)] if self.in_emergency else []),
+        ]
+        name = [{"text": f"{self.title} (synthetic)"}]
+        return [
+            {"resourceType": "Patient", "id": self.id, "name": name, "gender": self.gender, "birthDate": born},
+            *({**resource, "id": f"{self.id}-{n}", **subject} for n, resource in enumerate(others, start=1)),
+        ]
+
+
+def _concept(system: str, code: str, text: str | None = None) -> Json:
+    return {"coding": [{"system": system, "code": code}]} | ({"text": text} if text else {})
+
+
+def _observation(key: str, value: float | tuple[float, str | None], time: datetime) -> Json:
+    analyte = BY_LOINC.get(key) or ANALYTES[key]
+    number, unit = value if isinstance(value, tuple) else (value, analyte.unit)
+    return {
+        "resourceType": "Observation",
+        "status": "final",
+        "category": [_concept("http://terminology.hl7.org/CodeSystem/observation-category", analyte.category)],
+        "code": _concept("http://loinc.org", key if key in BY_LOINC else analyte.loinc[0], analyte.label),
+        "effectiveDateTime": time.isoformat(),
+        "issued": (time + HOUR / 2).isoformat(),
+        "valueQuantity": {"value": number} | ({"unit": unit} if unit else {}),
+    }
+
+
+def _condition(code: str, title: str, recorded: datetime) -> Json:
+    return {
+        "resourceType": "Condition",
+        "clinicalStatus": _concept("http://terminology.hl7.org/CodeSystem/condition-clinical", "active"),
+        "code": _concept("http://hl7.org/fhir/sid/icd-10-cm", code, title),
+        "recordedDate": f"{recorded:%Y-%m-%d}",
+    }
+
+
+def _emergency_visit(start: datetime) -> Json:
+    return {
+        "resourceType": "Encounter",
+        "status": "in-progress",
+        "class": {"system": "http://terminology.hl7.org/CodeSystem/v3-ActCode", "code": "EMER"},
+        "period": {"start": start.isoformat()},
+    }
+
+
+HYPERTENSION = ("I10", "Hypertension")
+
+PATIENTS = (
+    SamplePatient(
+        "septic",
+        "Septic picture",
+        "In the emergency department, with a high WBC, low platelets and a raised CRP.",
+        74,
+        "male",
+        (
+            Draw(
+                2 * HOUR,
+                {
+                    "hemoglobin": 10.4,
+                    "mcv": 96,
+                    "platelets": 88,
+                    "rbc": 3.4,
+                    "wbc": 24.6,
+                    "crp": 212,
+                    "creatinine": 1.1,
+                },
+            ),
+            Draw(200 * DAY, {"creatinine": 1.0}),
+        ),
+        in_emergency=True,
+    ),
+    SamplePatient(
+        "diabetic-ckd",
+        "Diabetic CKD",
+        "Type 2 diabetes and hypertension, with a falling eGFR and albuminuria for over a year.",
+        68,
+        "female",
+        (
+            Draw(12 * DAY, {"creatinine": 1.5, "uacr": 410, "hba1c": 8.4, "hemoglobin": 11.2, "albumin": 3.8}),
+            Draw(12 * DAY - HOUR, {"sbp": 148, "dbp": 78, "bmi": 32.4}),
+            Draw(190 * DAY, {"creatinine": 1.4, "uacr": 330}),
+            Draw(400 * DAY, {"creatinine": 1.2, "uacr": 180}),
+        ),
+        (("E11.9", "Type 2 diabetes"), HYPERTENSION),
+    ),
+    SamplePatient(
+        "si-units",
+        "SI units",
+        "A European lab's units: mmol/L, Gpt/l, µmol/l and mg/mmol.",
+        79,
+        "male",
+        (
+            Draw(
+                5 * HOUR,
+                {
+                    "59260-0": (7.6, "mmol/L"),
+                    "mcv": (91, "fl"),
+                    "platelets": (190, "Gpt/l"),
+                    "rbc": (4.1, "Tpt/l"),
+                    "wbc": (13.9, "Gpt/l"),
+                    "14682-9": (124, "µmol/l"),
+                    "32294-1": (2.1, "mg/mmol"),
+                },
+            ),
+            Draw(150 * DAY, {"14682-9": (119, "µmol/l")}),
+        ),
+        (HYPERTENSION, ("I50.9", "Heart failure")),
+    ),
+    SamplePatient(
+        "gaps",
+        "Chart with gaps",
+        "Today's WBC came without a unit, and there has never been a UACR despite diabetes.",
+        59,
+        "female",
+        (
+            Draw(3 * HOUR, {"hemoglobin": 12.8, "mcv": 88, "platelets": 240, "rbc": 4.3, "wbc": (17.2, None)}),
+            Draw(90 * DAY, {"creatinine": 0.8}),
+        ),
+        (("E11.9", "Type 2 diabetes"),),
+    ),
+    SamplePatient(
+        "healthy",
+        "Healthy",
+        "Normal results at a check-up. Neither service has anything to say.",
+        36,
+        "female",
+        (
+            Draw(
+                4 * HOUR,
+                {"hemoglobin": 13.6, "mcv": 89, "platelets": 262, "rbc": 4.5, "wbc": 6.4, "creatinine": 0.7, "uacr": 6},
+            ),
+        ),
+    ),
+)

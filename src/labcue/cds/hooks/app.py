@@ -1,0 +1,129 @@
+"""The HTTP API. No error body and no log line repeats anything of a request."""
+
+import asyncio
+import logging
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from datetime import datetime
+from typing import Any
+
+import httpx
+import msgspec
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect
+
+from labcue.cds.hooks.service import HOOK, HookService
+from labcue.cds.hooks.trust import KeysUnavailable, Trust, Untrusted
+from labcue.cds.hooks.wire import HookRequest
+from labcue.cds.settings import Settings
+from labcue.connectors.client import http_client
+from labcue.errors import FetchError, InputError
+from labcue.model_store.bundle import Bundle
+
+log = logging.getLogger(__name__)
+
+LARGEST_BODY = 50 * 2**20
+BODY_SECONDS = 30
+
+_REQUEST = msgspec.json.Decoder(HookRequest)
+
+
+def create_app(
+    settings: Settings,
+    bundles: dict[str, Bundle],
+    *,
+    public_url: str,
+    clock: Callable[[], datetime],
+    transport: httpx.AsyncBaseTransport | None = None,
+) -> FastAPI:
+    http = http_client(transport)
+    trust = Trust(settings.trust, http, clock)
+    services = {id: HookService(id, bundle, settings, http) for id, bundle in bundles.items()}
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with http:
+            yield
+
+    app = FastAPI(openapi_url=None, lifespan=lifespan, redirect_slashes=False)
+    if origins := settings.server.cors_origins:
+        app.add_middleware(
+            CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["Authorization"]
+        )
+
+    async def list_services(request: Request) -> dict[str, Any]:
+        await trust.check(request.headers.get("Authorization", ""), f"{public_url}/cds-services")
+        return {"services": [service.discovery() for service in services.values()]}
+
+    async def call_service(request: Request, id: str) -> dict[str, Any]:
+        await trust.check(request.headers.get("Authorization", ""), f"{public_url}/cds-services/{id}")
+        if id not in services:
+            raise HTTPException(404, f"no such service; there are {', '.join(services)}")
+        call = _parse(await _body(request))
+        if call.hook != HOOK:
+            raise HTTPException(400, f"this service answers only the {HOOK} hook")
+        return await services[id].call(call, clock())
+
+    @app.get("/cds-services")
+    async def discovery(request: Request) -> Response:
+        return await _respond(list_services(request))
+
+    @app.post("/cds-services/{id}")
+    async def hook(request: Request, id: str) -> Response:
+        return await _respond(call_service(request, id))
+
+    return app
+
+
+async def _respond(work: Awaitable[dict[str, Any]]) -> Response:
+    try:
+        return _json(200, await work)
+    except Untrusted as error:
+        log.warning("401: %s", error)
+        return Response(status_code=401, headers={"WWW-Authenticate": "Bearer"})
+    except HTTPException as error:
+        status, detail = error.status_code, error.detail
+    except (InputError, UnicodeDecodeError, RecursionError):
+        status, detail = 400, "the prefetch is not UTF-8, is nested too deeply, or holds two versions of the patient"
+    except FetchError as error:
+        status, detail = 412, str(error)
+    except KeysUnavailable as error:
+        status, detail = 503, str(error)
+    except Exception as error:  # noqa: BLE001
+        # Left to the server, the log would get the error's message, which may quote the chart.
+        log.error("%s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+        status, detail = 500, "labcue failed, and the patient was not assessed"
+    log.warning("%d: %s", status, detail)
+    return _json(status, {"detail": detail})
+
+
+def _json(status: int, body: dict[str, Any]) -> Response:
+    return Response(msgspec.json.encode(body), status, {"Cache-Control": "no-store"}, "application/json")
+
+
+async def _body(request: Request) -> bytearray:
+    too_large = HTTPException(413, f"the body is larger than {LARGEST_BODY >> 20} MB")
+    if int(request.headers.get("Content-Length", 0)) > LARGEST_BODY:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > LARGEST_BODY:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, f"the body did not arrive whole within {BODY_SECONDS} s") from None
+    return body
+
+
+def _parse(body: bytearray) -> HookRequest:
+    try:
+        return _REQUEST.decode(body)
+    except msgspec.DecodeError as error:
+        # msgspec names a field and a type, never a value, as long as the request has no enum.
+        raise HTTPException(400, f"not a CDS Hooks request: {error}") from None
+    except (UnicodeDecodeError, RecursionError):
+        raise HTTPException(400, "not a CDS Hooks request: it is not UTF-8, or is nested too deeply") from None

@@ -1,0 +1,145 @@
+"""From a call's prefetch, and the FHIR server where that falls short, to a Chart."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from urllib.parse import parse_qs, quote
+
+import msgspec
+
+from labcue.cds.hooks.queries import Query
+from labcue.clinical.chart import LOCATIONS, Chart
+from labcue.clinical.populations import FRESH_COUNT
+from labcue.connectors.client import FhirClient
+from labcue.connectors.fhir import times, views
+from labcue.connectors.fhir.bundles import Document, read_document
+from labcue.connectors.fhir.collector import Collector
+from labcue.connectors.site import Site
+from labcue.errors import FetchError
+
+log = logging.getLogger(__name__)
+
+MOST_LOCATIONS = 20
+
+
+@dataclass
+class Answer:
+    """To one query: the pages that came, and why they are not all."""
+
+    pages: list[Document] = field(default_factory=list)
+    failure: str | None = None
+
+
+@dataclass
+class Gathering:
+    patient: str
+    prefetch: dict[str, msgspec.Raw]
+    # Or the reason why this call may not fetch.
+    client: FhirClient | str
+    site: Site
+    now: datetime
+    history: timedelta
+    timeout: float
+
+    def __post_init__(self) -> None:
+        self._deadline = asyncio.get_running_loop().time() + self.timeout
+        # A search's date is in the server's time zone, which we do not know.
+        self._since = self.now - self.history - timedelta(days=1)
+
+    async def chart(self, queries: list[Query], *, needs_wards: bool) -> Chart:
+        """Raises FetchError when a required input may be incomplete."""
+        answers = await asyncio.gather(*map(self._answer, queries))
+        collector = Collector(self.site)
+        unknown: set[str] = set()
+        for query, answer in zip(queries, answers, strict=True):
+            if answer.failure and not query.covers:
+                raise FetchError(f"prefetch key {query.key!r} is absent, failed or incomplete, and {answer.failure}")
+            if answer.failure:
+                log.warning("going on without %s: %s", query.key, answer.failure)
+                unknown.update(query.covers)
+            for page in answer.pages:
+                collector.add(page, about=self.patient)
+        if needs_wards and not await self._read_wards(collector) and not self.site.icu_locations:
+            unknown.add(LOCATIONS)
+        return collector.live_chart(self.patient, self.now, frozenset(unknown))
+
+    async def _answer(self, query: Query) -> Answer:
+        answer = Answer()
+        try:
+            async with asyncio.timeout_at(self._deadline):
+                with suppress(FetchError):
+                    if await self._from_prefetch(query, answer):
+                        return answer
+                return await self._from_server(query)
+        except FetchError as error:
+            answer.failure = str(error)
+        except TimeoutError:
+            answer.failure = f"the server did not answer within {self.timeout:g} s"
+        return answer
+
+    async def _from_prefetch(self, query: Query, answer: Answer) -> bool:
+        """Adds the pages to the answer, and says whether they are all."""
+        if (raw := self.prefetch.get(query.key)) is None:
+            return False
+        if len(raw) == 4 and bytes(raw) == b"null":
+            return True
+        page = read_document(raw)
+        if not self._fits(query, page):
+            return False
+        answer.pages.append(page)
+        link = page.bundle and page.bundle.url("next")
+        if not link or self._reaches_past_history(query, answer.pages):
+            return True
+        async for page in self._fetcher().pages(link):
+            answer.pages.append(page)
+            if self._reaches_past_history(query, answer.pages):
+                break
+        return True
+
+    async def _from_server(self, query: Query) -> Answer:
+        client, url = self._fetcher(), query.url(self.patient, self._since)
+        if query.resource_type != "Patient":
+            return Answer([page async for page in client.pages(url)])
+        if not self._fits(query, page := await client.read(url)):
+            raise FetchError("the server's answer is not this patient")
+        return Answer([page])
+
+    def _fetcher(self) -> FhirClient:
+        if isinstance(self.client, str):
+            raise FetchError(self.client)
+        return self.client
+
+    def _fits(self, query: Query, page: Document) -> bool:
+        if page.reports_failure:
+            return False
+        if query.resource_type != "Patient":
+            return page.bundle is not None
+        ids = {item.id for item in page.of_type(views.Patient)}
+        return self.patient in ids or (page.bundle is not None and not ids)
+
+    def _reaches_past_history(self, query: Query, pages: list[Document]) -> bool:
+        """Whether later pages cannot matter: the server says that it sorted, it did, and these go back far enough."""
+        asked = pages[0].bundle and pages[0].bundle.url("self")
+        if query.resource_type != "Observation" or parse_qs((asked or "").partition("?")[2]).get("_sort") != ["-date"]:
+            return False
+        observations = [item.resource for page in pages for item in page.items]
+        spans = [times.parse(o.effective, UTC) for o in observations if isinstance(o, views.Observation)]
+        drawn = [span.first for span in spans if span]
+        return bool(drawn) and drawn[-1] < self._since <= drawn[0] and drawn == sorted(drawn, reverse=True)
+
+    async def _read_wards(self, collector: Collector) -> bool:
+        """Reads the Locations of the last day's stays, up from bed to unit. Says whether it has them all."""
+        asked: set[str] = set()
+        try:
+            async with asyncio.timeout_at(self._deadline):
+                while unread := collector.unread_locations(self.patient, self.now - FRESH_COUNT):
+                    if unread & asked or len(asked := asked | unread) > MOST_LOCATIONS:
+                        return False
+                    for id in sorted(unread):
+                        page = await self._fetcher().read(f"Location/{quote(id, safe='')}")
+                        collector.add(page, about=self.patient)
+        except (FetchError, TimeoutError):
+            return False
+        return True

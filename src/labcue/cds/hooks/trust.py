@@ -1,0 +1,133 @@
+"""Checking the JWT that a CDS client signs for each call."""
+
+import asyncio
+import heapq
+import json
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from math import inf
+
+import httpx
+from joserfc import jws, jwt
+from joserfc.errors import JoseError
+from joserfc.jwk import KeySet
+
+from labcue.cds.settings import TrustedClient
+from labcue.errors import LabcueError, SettingsError
+
+# In seconds.
+SKEW = 60
+LONGEST_LIFE = 3600
+KEYS_LAST = 600
+KEYS_ASKED_AT_MOST_EVERY = 10
+KEYS_TIMEOUT = 5
+
+_UNREADABLE = (JoseError, httpx.InvalidURL, ValueError, TypeError, KeyError, AttributeError, RecursionError)
+
+
+class Untrusted(LabcueError):
+    """The message is for our log. The caller gets a bare 401."""
+
+
+class KeysUnavailable(LabcueError):
+    pass
+
+
+class _Keys:
+    """A client's key set. A new `kid` makes it ask again, so that keys can rotate."""
+
+    def __init__(self, client: TrustedClient, http: httpx.AsyncClient) -> None:
+        self._url, self._http = client.jwks_url, http
+        self._lock = asyncio.Lock()
+        self._asked = self._fetched = -inf
+        self._set = KeySet([])
+        if client.jwks_file:
+            try:
+                self._set = KeySet.import_key_set(json.loads(client.jwks_file.read_bytes()))
+            except (OSError, *_UNREADABLE) as error:
+                raise SettingsError(f"trust.jwks_file: {client.jwks_file} is no key set: {error}") from None
+
+    async def holding(self, kid: str, now: float) -> KeySet:
+        if self._url is None or (now - self._fetched < KEYS_LAST and any(key.kid == kid for key in self._set)):
+            return self._set
+        async with self._lock:
+            if now - self._asked >= KEYS_ASKED_AT_MOST_EVERY:
+                self._asked = now
+                try:
+                    response = await self._http.get(str(self._url), timeout=KEYS_TIMEOUT)
+                    self._set, self._fetched = KeySet.import_key_set(response.raise_for_status().json()), now
+                except (httpx.HTTPError, *_UNREADABLE) as error:
+                    raise KeysUnavailable(f"a client's keys cannot be fetched ({type(error).__name__})") from None
+        if now - self._fetched >= KEYS_LAST:
+            raise KeysUnavailable("a client's keys could not be fetched")
+        return self._set
+
+
+class _SeenTokens:
+    """Each token's id, for as long as the token would be valid."""
+
+    def __init__(self) -> None:
+        self._seen: set[tuple[str, str]] = set()
+        self._by_expiry: list[tuple[float, tuple[str, str]]] = []
+
+    def admit(self, issuer: str, jti: str, expiry: float, now: float) -> bool:
+        while self._by_expiry and self._by_expiry[0][0] + SKEW < now:
+            self._seen.remove(heapq.heappop(self._by_expiry)[1])
+        if (issuer, jti) in self._seen:
+            return False
+        self._seen.add((issuer, jti))
+        heapq.heappush(self._by_expiry, (expiry, (issuer, jti)))
+        return True
+
+
+class Trust:
+    def __init__(
+        self, clients: Sequence[TrustedClient], http: httpx.AsyncClient, clock: Callable[[], datetime]
+    ) -> None:
+        self._clients = {client.issuer: (client, _Keys(client, http)) for client in clients}
+        self._clock = clock
+        self._seen = _SeenTokens()
+
+    async def check(self, authorization: str, endpoint: str) -> None:
+        """`endpoint` is the public URL that was called. With no client configured, every call passes."""
+        if not self._clients:
+            return
+        scheme, _, token = authorization.partition(" ")
+        if scheme.lower() != "bearer":
+            raise Untrusted("no bearer token")
+        try:
+            await self._verify(token.strip(), endpoint)
+        except _UNREADABLE as error:
+            claim = getattr(error, "claim", None)
+            raise Untrusted(type(error).__name__ + (f" ({claim})" if claim else "")) from None
+
+    async def _verify(self, token: str, endpoint: str) -> None:
+        unverified = jws.extract_compact(token.encode())
+        header, issuer = unverified.headers(), json.loads(unverified.payload)["iss"]
+        if issuer not in self._clients:
+            raise Untrusted("unknown issuer")
+        client, keys = self._clients[issuer]
+        if str(header.get("typ")).upper() != "JWT" or not header.get("kid"):
+            raise Untrusted("the header lacks typ or kid")
+        # Keys come only from where the settings say. A jku is compared, never followed.
+        if client.jwks_url and "jku" in header and httpx.URL(header["jku"]) != httpx.URL(str(client.jwks_url)):
+            raise Untrusted("jku is not the configured jwks_url")
+
+        now = self._clock().timestamp()
+        # Clients add headers of their own, such as x5t; only `crit` ones have to be understood.
+        registry = jws.JWSRegistry(algorithms=client.algorithms, strict_check_header=False)
+        claims = jwt.decode(token, await keys.holding(header["kid"], now), registry=registry).claims
+        jwt.JWTClaimsRegistry(
+            now=int(now),
+            leeway=SKEW,
+            aud={"essential": True, "value": client.audience or endpoint},
+            exp={"essential": True},
+            iat={"essential": True},
+            jti={"essential": True},
+        ).validate(claims)
+        if not now < claims["exp"] <= now + LONGEST_LIFE + SKEW:
+            raise Untrusted("expired, or valid for more than an hour")
+        if client.tenants and claims.get("tenant") not in client.tenants:
+            raise Untrusted("unknown tenant")
+        if not self._seen.admit(issuer, claims["jti"], claims["exp"], now):
+            raise Untrusted("replayed")

@@ -1,0 +1,1 @@
+"""Assessments and models as the command line shows them."""

@@ -1,0 +1,115 @@
+"""An assessment as one JSON object: the public format of `labcue score --format jsonl`."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from labcue.clinical import kdigo
+from labcue.clinical.inputs import INPUTS
+from labcue.clinical.kidney import KidneyFindings
+from labcue.clinical.results import Result, SetAside, Standing
+from labcue.clinical.sepsis import SepsisFindings
+from labcue.model_store.assessment import Assessment
+
+Json = dict[str, Any]
+
+
+def record(assessment: Assessment) -> Json:
+    selected, score = assessment.selected, assessment.score
+    return {
+        "patient": assessment.patient,
+        "model": assessment.manifest.name,
+        "version": assessment.manifest.version,
+        "at": instant(assessment.at),
+        "status": assessment.status.value,
+        "reason": selected.refusal.reason if selected.refusal else None,
+        "reason_code": selected.refusal.code if selected.refusal else None,
+        "risk": _risk(score.risk) if score else None,
+        "level": assessment.level,
+        "inputs": _inputs(assessment),
+        "newer": {result.analyte: _result(result) for result in selected.newer},
+        "missing": selected.missing,
+        "unknown": assessment.unknown,
+        "set_aside": [_set_aside(entry) for entry in assessment.set_aside],
+        "why": [{"input": name, "typical": typical, "risk": _risk(risk)} for name, typical, risk in assessment.why],
+        "findings": _findings(assessment),
+    }
+
+
+def instant(time: datetime) -> str:
+    return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
+def _risk(risk: float | None) -> float | None:
+    return None if risk is None else float(f"{risk:.6g}")
+
+
+def _inputs(assessment: Assessment) -> Json:
+    selected = assessment.selected
+    inputs: Json = {}
+    for name, value in selected.values.items():
+        if result := selected.results.get(name):
+            inputs[name] = _result(result)
+            inputs |= {part.analyte: _result(part) for part in result.parts if part.analyte not in selected.results}
+        else:
+            inputs[name] = {"value": value, "unit": INPUTS[name].unit}
+    return inputs
+
+
+def _result(result: Result) -> Json:
+    entry = {"value": result.value, "unit": result.unit, "time": instant(result.time), "source": result.source}
+    extras = {
+        "comparator": result.comparator,
+        "preliminary": result.standing is Standing.PRELIMINARY,
+        "from": [part.analyte for part in result.parts],
+    }
+    return entry | {key: value for key, value in extras.items() if value}
+
+
+def _set_aside(entry: SetAside) -> Json:
+    return {
+        "source": entry.source,
+        "reason": entry.reason,
+        "reason_code": entry.fault.name.lower(),
+        "analyte": entry.analyte,
+        "time": instant(entry.time) if entry.time else None,
+    }
+
+
+def _findings(assessment: Assessment) -> Json:
+    match findings := assessment.findings:
+        case KidneyFindings():
+            return _kidney(findings)
+        case SepsisFindings():
+            score = assessment.score
+            return {
+                "adjusted_score": _risk(score.adjusted) if score else None,
+                "raised_by": score.raised_by if score else [],
+                "own_baseline": _risk(findings.own_baseline),
+                "neutropenia": findings.neutropenia is not None,
+                "suggestions": findings.suggestions,
+            }
+    return {}
+
+
+def _kidney(findings: KidneyFindings) -> Json:
+    egfr, tier, injury = findings.egfr, findings.tier, findings.injury
+    return {
+        "egfr": kdigo.whole(egfr.value) if egfr else None,
+        "egfr_range": [kdigo.whole(end) for end in egfr.span] if egfr and egfr.span else None,
+        "egfr_comparator": egfr.comparator if egfr else None,
+        "g": findings.g,
+        "a": findings.a,
+        "ckd": findings.ckd,
+        "chronic": findings.chronic,
+        "provisional": findings.after_aki or findings.in_hospital,
+        "kfre_2y": _risk(findings.kfre_2y),
+        "kfre_5y": _risk(findings.kfre_5y),
+        "aki_stage": injury.stage if injury else None,
+        "aki_possible": injury.possible if injury else None,
+        "tier": tier.tier if tier else None,
+        "tier_at_least": tier.at_least if tier else None,
+        "kdigo_tier": tier.kdigo if tier else None,
+        "model_tier": tier.model if tier else None,
+        "silent": findings.silent,
+        "suggestions": findings.suggestions,
+    }

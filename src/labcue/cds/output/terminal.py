@@ -1,0 +1,46 @@
+"""Tables and cards for a terminal."""
+
+from collections.abc import Iterable
+from typing import IO
+
+from rich import box
+from rich.console import Console
+from rich.markdown import Markdown
+from rich.panel import Panel
+from rich.progress import Progress
+from rich.table import Table
+from rich.text import Text
+
+COLOURS = {"info": "blue", "warning": "yellow", "critical": "red"}
+
+
+def console(file: IO[str] | None = None, *, stderr: bool = False, piped_width: int = 200) -> Console:
+    """Markup is off: patient ids and file names are text. A pipe has no width, and must not be squeezed to 80."""
+    out = Console(file=file, stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not out.is_terminal:
+        out.width = piped_width
+    return out
+
+
+def progress_bar() -> Progress:
+    out = console(stderr=True)
+    return Progress(console=out, transient=True, disable=not out.is_terminal, redirect_stdout=False)
+
+
+def plain(text: str) -> Text:
+    """Without the control characters by which a chart could rewrite the screen."""
+    return Text("".join(letter if letter.isprintable() else "\ufffd" for letter in text))
+
+
+def table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:
+    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for header in headers:
+        drawn.add_column(header, overflow="fold")
+    for row in rows:
+        drawn.add_row(*(plain(str(cell)) for cell in row))
+    return drawn
+
+
+def card_panel(indicator: str, summary: str, detail: str) -> Panel:
+    body = Markdown(f"**{summary}**\n\n{detail}")
+    return Panel(body, title=indicator, title_align="left", border_style=COLOURS[indicator])

@@ -1,0 +1,145 @@
+"""Settings, from labcue.toml and LABCUE_* variables."""
+
+import ipaddress
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import pydantic_settings
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, ValidationError, model_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from labcue.connectors.site import Site
+from labcue.errors import SettingsError, describe
+
+DEFAULT_FILE = Path("labcue.toml")
+
+ServiceId = Literal["sepsis", "kidney"]
+Algorithm = Literal["ES256", "ES384", "ES512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def base_url(url: str) -> str:
+    """One spelling of a base URL, to compare by."""
+    try:
+        parsed = HttpUrl(url)
+    except ValidationError:
+        raise ValueError("must be an http or https URL") from None
+    if parsed.username or parsed.password or parsed.query or parsed.fragment:
+        raise ValueError("must have no user, query or fragment")
+    return str(parsed).rstrip("/")
+
+
+def _origin(url: str) -> str:
+    if (origin := base_url(url)).count("/") != 2:
+        raise ValueError("must be an origin such as https://ehr.example.org, with no path")
+    return origin
+
+
+BaseUrl = Annotated[str, AfterValidator(base_url)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Server(Section):
+    host: str = "127.0.0.1"
+    port: int = Field(8080, ge=0, le=65535)
+    public_url: BaseUrl | None = None
+    cors_origins: list[Annotated[str, AfterValidator(_origin)]] = []
+    tls_certificate: Path | None = None
+    tls_key: Path | None = None
+
+
+class Fhir(Section):
+    url: BaseUrl | None = None
+    allowed: list[BaseUrl] = []
+    timeout_seconds: float = Field(5, gt=0, le=300)
+
+    def allows(self, server: str) -> bool:
+        try:
+            return base_url(server) in (self.url, *self.allowed)
+        except ValueError:
+            return False
+
+
+class TrustedClient(Section):
+    issuer: str = Field(min_length=1)
+    jwks_url: HttpUrl | None = None
+    jwks_file: Path | None = None
+    algorithms: list[Algorithm] = Field(["ES384", "RS384"], min_length=1)
+    audience: str | None = Field(None, min_length=1)
+    tenants: list[str] = []
+
+    @model_validator(mode="after")
+    def _has_keys(self) -> Self:
+        if (self.jwks_url is None) == (self.jwks_file is None):
+            raise ValueError("give either jwks_url or jwks_file")
+        if self.jwks_url and self.jwks_url.scheme != "https" and not is_loopback(self.jwks_url.host or ""):
+            raise ValueError("jwks_url must be https")
+        return self
+
+
+class Service(Section):
+    bundle: Path | None = None
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="LABCUE_", env_nested_delimiter="__", extra="forbid")
+
+    server: Server = Server()
+    fhir: Fhir = Fhir()
+    trust: list[TrustedClient] = []
+    services: dict[ServiceId, Service] = {}
+    site: Site = Site()
+
+    @model_validator(mode="after")
+    def _issuers_differ(self) -> Self:
+        if len({client.issuer for client in self.trust}) < len(self.trust):
+            raise ValueError("trust: an issuer is listed twice")
+        return self
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+
+def load_settings(path: Path | None) -> Settings:
+    """A variable overrides the file. Relative paths start from the file's folder."""
+    path = path or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+    try:
+        values = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"{path} cannot be read as TOML in UTF-8: {error}") from None
+    try:
+        # BaseSettings takes its own options as keywords with an underscore.
+        settings = Settings(**{key.replace("_", "-"): value for key, value in values.items()})
+    except ValidationError as error:
+        raise SettingsError(f"wrong setting: {describe(error)}") from None
+    except pydantic_settings.SettingsError as error:
+        raise SettingsError(f"wrong LABCUE_ variable (a list is written as JSON): {error}") from None
+    if path:
+        _anchor_paths(settings, path.parent)
+    return settings
+
+
+def _anchor_paths(settings: Settings, folder: Path) -> None:
+    settings.site.concept_maps = [folder / path for path in settings.site.concept_maps]
+    for section in (settings.server, *settings.trust, *settings.services.values()):
+        for name, value in section:
+            if isinstance(value, Path):
+                setattr(section, name, folder / value)
