@@ -1,7 +1,7 @@
 """Acute kidney injury from creatinine (KDIGO 2012). Urine output is not read."""
 
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from statistics import median
 
 from labcue.clinical.derived import between
@@ -22,7 +22,11 @@ class Injury:
     creatinine: Result
     baseline: float
     # The baseline is the median of days 8-365, so the rise may have taken longer than a week.
+    distant_baseline: bool
+    # No rise is known to have been that fast.
     possible: bool
+    # The week's highest creatinine, if the newest is lower.
+    peak: Result | None = None
 
     @property
     def stage(self) -> int:
@@ -47,9 +51,23 @@ def current_injury(chart: Snapshot, injuries: list[Injury]) -> Injury | None:
     this_week = [injury for injury in injuries if injury.creatinine.time >= chart.at - WEEK]
     if newest is None or newest.comparator in ("<", "<=") or not this_week:
         return None
-    worst = min(this_week, key=lambda injury: (injury.possible, injury.baseline))
-    raised = _reaches(newest.value - worst.baseline, RISE) or _reaches(newest.value / worst.baseline, RATIO)
-    return replace(worst, creatinine=newest) if raised else None
+    lasting = [
+        replace(injury, creatinine=newest)
+        for injury in this_week
+        if _reaches(newest.value - injury.baseline, RISE) or _reaches(newest.value / injury.baseline, RATIO)
+    ]
+    if not lasting:
+        return None
+    # A patient who arrives at three times their usual value and then rises a little is not in stage 1.
+    worst = max(lasting, key=lambda injury: (injury.stage, not injury.distant_baseline, -injury.baseline))
+    peak = max(chart.results("creatinine", WEEK), key=lambda result: result.value)
+    possible = all(injury.possible for injury in lasting)
+    return replace(worst, possible=possible, peak=None if peak is newest else peak)
+
+
+def has_baseline(chart: Snapshot, time: datetime) -> bool:
+    """Whether a result of days 8-365 before this draw could have shown an injury that began earlier."""
+    return any(WEEK < time - r.time <= YEAR for r in chart.results("creatinine", chart.at - time + YEAR))
 
 
 def _injury(result: Result, history: list[Result]) -> Injury | None:
@@ -59,9 +77,9 @@ def _injury(result: Result, history: list[Result]) -> Injury | None:
         lowest = min(r.value for r in week)
         risen = any(_reaches(result.value - r.value, RISE) for r in week if r.time >= result.time - TWO_DAYS)
         if risen or _reaches(result.value / lowest, RATIO):
-            return Injury(result, lowest, possible=False)
+            return Injury(result, lowest, distant_baseline=False, possible=False)
     elif year and _reaches(result.value / (usual := median(r.value for r in year)), RATIO):
-        return Injury(result, usual, possible=True)
+        return Injury(result, usual, distant_baseline=True, possible=True)
     return None
 
 

@@ -47,6 +47,8 @@ class KidneyFindings:
     ckd: bool = False
     diagnosed: bool = False
     chronic: bool = False
+    # A low eGFR with nothing to compare it with (KDIGO 2024 does not assume chronicity from one result).
+    may_be_acute: bool = False
     after_aki: bool = False
     in_hospital: bool = False
     injury: aki.Injury | None = None
@@ -83,6 +85,10 @@ def kidney_findings(chart: Snapshot, risk: float | None, region: Region) -> Kidn
     if ckd and (egfr or uacr):
         (best, checks), (worst, _) = kdigo.heat_map(gs[0], as_[0]), kdigo.heat_map(gs[-1], as_[-1])
         tier = Tier(best, None if risk is None else kdigo.model_tier(risk), best < worst, checks)
+    stays_low = _persists(chart.results("egfr", HISTORY), _is_low)
+    may_be_acute = bool(egfr and _is_low(egfr) and not (diagnosed or stays_low or aki.has_baseline(chart, egfr.time)))
+    # A yearly screen belongs to the clinic: acute illness raises UACR by itself.
+    screens = bool(risk_factors) and not chart.setting(chart.at)
     kfre_2y, kfre_5y = (None, None) if injuries else _kidney_failure_risk(chart, egfr, uacr, region)
     return KidneyFindings(
         egfr,
@@ -91,9 +97,8 @@ def kidney_findings(chart: Snapshot, risk: float | None, region: Region) -> Kidn
         a=as_[0] if len(as_) == 1 else None,
         ckd=ckd,
         diagnosed=diagnosed,
-        chronic=diagnosed
-        or _persists(chart.results("egfr", HISTORY), _is_low)
-        or _persists(chart.results("uacr", HISTORY), _is_raised),
+        chronic=diagnosed or stays_low or _persists(chart.results("uacr", HISTORY), _is_raised),
+        may_be_acute=may_be_acute,
         after_aki=bool(injuries),
         in_hospital=any(result and chart.setting(result.time) for result in (egfr, uacr)),
         tier=tier,
@@ -101,7 +106,7 @@ def kidney_findings(chart: Snapshot, risk: float | None, region: Region) -> Kidn
         kfre_5y=kfre_5y,
         kfre_region=region if kfre_5y is not None else None,
         risk_factors=risk_factors,
-        suggestions=_tests_due(chart, egfr, uacr) if ckd or risk_factors else (),
+        suggestions=_tests_due(chart, egfr, uacr) if ckd or screens else (),
     )
 
 

@@ -39,10 +39,9 @@ def is_in_icu(chart: Snapshot) -> bool:
 
 def neutropenia(chart: Snapshot) -> Result | None:
     """The result that shows neutropenia, if the newest neutrophils or WBC do."""
-    for analyte, limit in NEUTROPENIA.items():
-        if (result := chart.latest(analyte, FRESH_COUNT)) and result.is_below(limit):
-            return result
-    return None
+    newest = [chart.latest(analyte, FRESH_COUNT) for analyte in NEUTROPENIA]
+    low = [result for result in newest if result and result.is_below(NEUTROPENIA[result.analyte])]
+    return max(low, key=lambda result: result.time, default=None)
 
 
 class Exclusion(NamedTuple):

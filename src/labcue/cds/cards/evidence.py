@@ -1,5 +1,6 @@
 """The parts that every card has: why, the values used, what was unknown, and which model spoke."""
 
+import re
 from collections.abc import Iterable
 from datetime import tzinfo
 
@@ -30,6 +31,12 @@ def reasons(assessment: Assessment) -> str | None:
             change = f"{label(name)} at a typical {number(typical[name])}" if name in typical else f"typical {name}"
             phrases.append(f"{percent(risk)} with {change}")
     return f"The model's risk would be {listing(phrases)}." if phrases else None
+
+
+def refusal(assessment: Assessment) -> str:
+    """Why the model gave no risk, with its inputs under the names that a clinician knows."""
+    reason = assessment.selected.refusal.reason if assessment.selected.refusal else ""
+    return re.sub(r"\w+(?=[,:])", lambda name: label(name[0]), reason)
 
 
 def values_table(results: Iterable[Result], zone: tzinfo, notes: dict[Result, str] | None = None) -> str | None:
@@ -67,6 +74,7 @@ def caveats(assessment: Assessment) -> list[str]:
     return notes
 
 
-def provenance(assessment: Assessment) -> str:
-    manifest = assessment.manifest
-    return f"*labcue {manifest.name} model {manifest.version}. Not validated at this site.*"
+def provenance(assessment: Assessment, *, by_rule: bool = False) -> str:
+    model = f"{assessment.manifest.name} model {assessment.manifest.version}"
+    speaker = f"A labcue rule, beside the {model}" if by_rule else f"labcue {model}"
+    return f"*{speaker}. Not validated at this site.*"

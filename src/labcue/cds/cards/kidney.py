@@ -23,22 +23,24 @@ def kidney_cards(assessment: Assessment, findings: KidneyFindings, zone: tzinfo,
 
 
 def _injury(assessment: Assessment, injury: Injury, zone: tzinfo) -> Card:
-    rise = f"creatinine {with_unit(injury.creatinine)}, up from {number(injury.baseline)}"
+    peak = f" (peak {amount(injury.peak)})" if injury.peak else ""
+    rise = f"creatinine {with_unit(injury.creatinine)}{peak}, up from {number(injury.baseline)}"
     basis = (
-        "the median of the year before, since the week before has no result. The rise may have been slower."
-        if injury.possible
+        "the median of the year before, since the week before the rise has no result. The rise may have been slower."
+        if injury.distant_baseline
         else "the lowest result in the 7 days before the rise."
     )
     detail = paragraphs(
         section("Next", "Look for the cause, review volume status and drugs, and repeat the creatinine."),
         section("Why", f"KDIGO 2012 creatinine criteria. The baseline is {basis}"),
         section("How sure", "Urine output is not read. CKD is not staged during an acute injury."),
-        evidence.values_table([injury.creatinine], zone),
+        evidence.values_table(filter(None, [injury.creatinine, injury.peak]), zone),
         section("Note", *evidence.caveats(assessment)),
-        evidence.provenance(assessment),
+        evidence.provenance(assessment, by_rule=True),
     )
     name = "Possible acute kidney injury (AKI)" if injury.possible else "Acute kidney injury (AKI)"
-    return Card("aki", "warning", f"{name}, stage {injury.stage}: {rise}.", detail)
+    stage = "possibly stage" if injury.distant_baseline and not injury.possible else "stage"
+    return Card("aki", "warning", f"{name}, {stage} {injury.stage}: {rise}.", detail)
 
 
 def _ckd(assessment: Assessment, findings: KidneyFindings, tier: Tier, zone: tzinfo, *, clinician: bool) -> Card:
@@ -47,6 +49,8 @@ def _ckd(assessment: Assessment, findings: KidneyFindings, tier: Tier, zone: tzi
     floor = " or higher" if tier.at_least and tier.tier < 4 else " of 4"
     checks = f"eGFR and UACR {TIMES[tier.checks_a_year]} a year"
     action = f"check {checks}" if findings.chronic else "confirm with a repeat test"
+    if findings.may_be_acute:
+        action = "acute injury is not ruled out, so repeat the creatinine soon"
 
     staged = [result for result in (findings.egfr, findings.uacr) if result]
     used = list(assessment.selected.results.values()) if assessment.score else []
@@ -74,20 +78,22 @@ def _due(findings: KidneyFindings) -> str:
 
 
 def _follow_up(findings: KidneyFindings, checks: str) -> str:
+    if findings.may_be_acute:
+        return f"Repeat the creatinine soon. If eGFR stays low for 3 months, check {checks}."
     if findings.chronic:
         return f"Check {checks}."
     return f"Repeat the abnormal test; CKD needs it to persist for 3 months. If it does, check {checks}."
 
 
 def _kdigo_tier(tier: Tier) -> str:
-    at_least = "at least " if tier.at_least else ""
-    return f"KDIGO 2024: {at_least}{kdigo.RISK_CATEGORIES[tier.kdigo]} risk, tier {tier.kdigo}."
+    if tier.at_least:
+        return f"KDIGO 2024: tier {tier.kdigo} or higher, since the results do not settle both stages."
+    return f"KDIGO 2024: {kdigo.RISK_CATEGORIES[tier.kdigo]} risk, tier {tier.kdigo}."
 
 
 def _model_tier(assessment: Assessment, tier: Tier, *, clinician: bool) -> str:
     if (score := assessment.score) is None:
-        refusal = assessment.selected.refusal
-        return f"The model gave no risk ({refusal.reason if refusal else ''})."
+        return f"The model gave no risk ({evidence.refusal(assessment)})."
     raises = ", which raises KDIGO's by one" if tier.tier > tier.kdigo else ""
     # A risk of death is for a conversation, not for a portal.
     risk = f"{percent(score.risk)} risk of {assessment.manifest.outcome}, " if clinician else ""
@@ -110,6 +116,8 @@ def _how_sure(findings: KidneyFindings) -> list[str]:
         sentences = ["Chronicity is established: results have been abnormal for 3 months or more."]
     else:
         sentences = ["Chronicity is not established."]
+    if findings.may_be_acute:
+        sentences.append("There is no creatinine from the year before to compare, so the fall in eGFR may be acute.")
     if findings.after_aki:
         sentences.append("Creatinine met the criteria for acute injury in the last 90 days.")
     if findings.in_hospital:
@@ -129,6 +137,6 @@ def _tests_due(assessment: Assessment, findings: KidneyFindings, zone: tzinfo) -
         section("Why", f"The chart records {reason}, so eGFR and UACR are both due every year."),
         evidence.values_table([result for result in (findings.egfr, findings.uacr) if result], zone),
         section("Note", *evidence.caveats(assessment)),
-        evidence.provenance(assessment),
+        evidence.provenance(assessment, by_rule=True),
     )
     return Card("kidneytests", "info", f"Yearly kidney check is due in {reason}: measure {_due(findings)}.", detail)

@@ -15,7 +15,7 @@ def not_assessed_cards(assessment: Assessment, subject: str, zone: tzinfo) -> li
     if assessment.lacks_age:
         cause = "the chart has no usable birth date"
     elif entries:
-        cause = f"{label(entries[0].analyte or '')} was set aside ({entries[0].fault})"
+        cause = f"the result for {label(entries[0].analyte or '')} was set aside ({entries[0].fault})"
     else:
         return []
     lines = dict.fromkeys(

@@ -73,7 +73,7 @@ def _neutropenia(assessment: Assessment, result: Result, zone: tzinfo) -> Card:
         section("Why", "The sepsis model is blind when WBC is below 1 or neutrophils are below 0.5 ×10⁹/L."),
         evidence.values_table([result], zone),
         section("Note", *evidence.caveats(assessment)),
-        evidence.provenance(assessment),
+        evidence.provenance(assessment, by_rule=True),
     )
     summary = f"Neutropenia ({label(result.analyte)} {with_unit(result)}): sepsis cannot be assessed from this count."
     return Card("neutropenia", "info", summary, detail)

@@ -15,7 +15,7 @@ def percent(risk: float) -> str:
     value = risk * 100
     if value < 0.01:
         return "under 0.01%"
-    return f"{value:.{0 if value >= 10 else 1 if value >= 1 else 2}f}%"
+    return f"{value:.{0 if value >= 9.95 else 1 if value >= 0.995 else 2}f}%"
 
 
 def number(value: float) -> str:
