@@ -1,0 +1,74 @@
+import csv
+
+import pytest
+
+from labcue.clinical.analytes import BY_LOINC, MEASURED
+from tests.support.outside import shared
+from tests.support.resources import lab
+from tests.support.scoring import faults, latest
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "unit", "canonical"),
+    [
+        *(("wbc", 7, unit, 7) for unit in ("K/uL", "10^3/uL", "x10E9/L", "Gpt/l", "/nL", "10⁹/L", "10*3/mm3", "G/L")),
+        ("wbc", 7000, "/uL", 7),
+        ("wbc", 7000, "{cells}/uL", 7),
+        ("rbc", 4.5, "m/uL", 4.5),
+        ("rbc", 4.5, "Tpt/l", 4.5),
+        ("creatinine", 1, "MG/DL", 1),
+        ("creatinine", 88.4, "µmol/l", 1),
+        ("creatinine", 88.4, "\u03bcmol/L", 1),
+        ("hemoglobin", 135, "g/L", 13.5),
+        ("uacr", 10, "mg/mmol", 88.4),
+        ("uacr", 45, "mg/g{creat}", 45),
+        ("crp", 1.2, "mg/dL", 12),
+        ("procalcitonin", 0.7, "ug/L", 0.7),
+        ("hba1c", 47.5, "mmol/mol", 6.5),
+        ("weight", 220, "[lb_av]", 99.79),
+    ],
+)
+def test_every_spelling_of_a_unit_gives_one_value(name, value, unit, canonical):
+    assert latest(name, lab(name, value, unit)).value == pytest.approx(canonical, rel=1e-3)
+
+
+def test_the_unit_decides_the_conversion_and_not_the_code():
+    assert round(latest("hemoglobin", lab("718-7", 8.0, "mmol/L")).value, 1) == 12.9
+
+
+@pytest.mark.parametrize(
+    ("result", "fault"),
+    [
+        (lab("creatinine", 88, None), "no_unit"),
+        (lab("creatinine", 1, "mg/24h"), "unknown_unit"),
+        (lab("wbc", 7, "%"), "unknown_unit"),
+        (lab("wbc", -3), "impossible_value"),
+        (lab("hemoglobin", 135, "g/dL"), "impossible_value"),
+        (lab("creatinine", 0), "impossible_value"),
+    ],
+)
+def test_a_value_that_cannot_be_trusted_is_set_aside(result, fault):
+    assert faults(result) == [fault]
+
+
+@pytest.mark.parametrize(
+    ("code", "unit", "mistaken_for"),
+    [
+        ("30405-5", "/uL", "wbc"),
+        ("51637-7", "ng/mL", "procalcitonin"),
+        ("785-6", "g/dL", "hemoglobin"),
+        ("2161-8", "mg/dL", "creatinine"),
+    ],
+)
+def test_a_look_alike_is_not_taken(code, unit, mistaken_for):
+    assert latest(mistaken_for, lab(code, 12, unit)) is None
+
+
+def test_the_codes_agree_with_the_reference_list():
+    with shared("reference/analytes.csv").open(encoding="utf-8") as file:
+        rows = [row for row in csv.DictReader(file) if row["analyte"] in MEASURED]
+    accepted = {row["loinc_code"]: MEASURED[row["analyte"]] for row in rows if row["role"] == "accept"}
+    assert accepted == BY_LOINC
+    rejected = [row for row in rows if row["role"] == "reject"]
+    assert rejected
+    assert [row for row in rejected if row["loinc_code"] not in MEASURED[row["analyte"]].look_alikes] == []

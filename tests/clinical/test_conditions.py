@@ -1,0 +1,56 @@
+import pytest
+
+from labcue.clinical.conditions import conditions_of
+from tests.support.resources import SNOMED, concept, condition, count, lab, patient
+from tests.support.scoring import score
+
+
+@pytest.mark.parametrize(
+    ("system", "code", "name"),
+    [
+        ("icd10", "E11.9", "diabetes"),
+        ("icd10", "e1122", "kidney_disease"),
+        ("icd10", "I50.23", "heart_failure"),
+        ("icd9", "402.91", "heart_failure"),
+        ("icd9", "V45.11", "dialysis"),
+        ("icd9", "250.00", "diabetes"),
+        ("snomed", "44054006", "diabetes"),
+    ],
+)
+def test_a_condition_is_found_in_each_code_system(system, code, name):
+    assert name in conditions_of(system, code)
+
+
+@pytest.mark.parametrize(
+    ("system", "code", "name"),
+    [
+        ("icd10", "C44.91", "cancer"),
+        ("icd10", "N17.9", "ckd"),
+        ("icd10", "O80", "pregnancy"),
+        ("icd9", "402.90", "heart_failure"),
+    ],
+)
+def test_a_neighbouring_code_is_not_the_condition(system, code, name):
+    assert name not in conditions_of(system, code)
+
+
+def comorbidities(*conditions):
+    return score("kidney", lab("creatinine", 1.0), *conditions)["inputs"].get("comorbidity_count", {}).get("value")
+
+
+def test_a_condition_counts_once_however_often_it_is_coded():
+    assert comorbidities(condition("E11.9"), condition("44054006", SNOMED), condition("I10")) == 2
+
+
+def test_a_refuted_diagnosis_does_not_count():
+    assert comorbidities(condition("E11.9", verificationStatus=concept("", "refuted"))) == 0
+
+
+def test_conditions_in_no_known_system_are_unknown_and_not_absent():
+    assert comorbidities(condition("DM2", "urn:local")) is None
+    assert comorbidities() == 0
+
+
+def test_a_pregnancy_left_active_ends_after_42_weeks():
+    assert score("sepsis", patient(30), count(), condition("Z34.90", days=290))["reason_code"] == "pregnant"
+    assert score("sepsis", patient(30), count(), condition("Z34.90", days=300))["status"] == "scored"

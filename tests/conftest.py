@@ -1,0 +1,69 @@
+import os
+from contextlib import ExitStack
+
+import httpx
+import pytest
+from fastapi import FastAPI
+from hypothesis import settings as hypothesis_settings
+
+from labcue.cds.demo.fhir_server import fhir_routes
+from labcue.cds.hooks.app import create_app
+from labcue.cds.listening import in_background, listen, url_of
+from labcue.cds.settings import Settings
+from tests.support.hooks import TOKEN, Ehr
+from tests.support.resources import NOW
+from tests.support.scoring import bundles
+
+hypothesis_settings.register_profile("labcue", deadline=None, derandomize=True, database=None)
+hypothesis_settings.load_profile("labcue")
+
+
+@pytest.fixture(autouse=True)
+def own_folder_and_settings(tmp_path, monkeypatch):
+    """A developer's labcue.toml and LABCUE_ variables reach no test."""
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith("LABCUE_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def fhir_server():
+    resources, requests = [], []
+    app = FastAPI()
+    app.include_router(fhir_routes(lambda: resources, TOKEN, largest_page=4), prefix="/fhir")
+
+    @app.middleware("http")
+    async def note(request, call_next):
+        requests.append(str(request.url))
+        return await call_next(request)
+
+    with listen("127.0.0.1", 0) as socket, in_background(app, socket) as url:
+        yield Ehr(f"{url}/fhir", resources, requests)
+
+
+@pytest.fixture
+def ehr(fhir_server):
+    fhir_server.holds()
+    fhir_server.requests.clear()
+    return fhir_server
+
+
+@pytest.fixture
+def serve(ehr):
+    """Starts the real service with these settings, and gives a client of it."""
+    with ExitStack() as stack:
+
+        def start(*, models=None, clock=lambda: NOW, transport=None, **settings):
+            socket = stack.enter_context(listen("127.0.0.1", 0))
+            whole = Settings(**{"fhir": {"allowed": [ehr.url]}} | settings)
+            public_url = whole.server.public_url or url_of(socket)
+            app = create_app(whole, models or bundles(), public_url=public_url, clock=clock, transport=transport)
+            url = stack.enter_context(in_background(app, socket))
+            return stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=60))
+
+        yield start
+
+
+@pytest.fixture
+def labcue(serve):
+    return serve()

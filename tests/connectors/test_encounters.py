@@ -1,0 +1,50 @@
+from datetime import timedelta
+
+import pytest
+
+from labcue.clinical.snapshot import Snapshot
+from labcue.clinical.stays import Setting
+from tests.support.resources import NOW, ago, concept, encounter, icu_stay
+from tests.support.scoring import chart
+
+ROLES = "http://terminology.hl7.org/CodeSystem/v3-RoleCode"
+
+
+def setting(*resources, site=None):
+    """Two hours ago."""
+    return Snapshot(chart(*resources, site=site), NOW).setting(NOW - timedelta(hours=2))
+
+
+def at(location, **entry):
+    return encounter("IMP", ago(3), location=[{"location": {"reference": f"Location/{location}"}, **entry}])
+
+
+@pytest.mark.parametrize(
+    ("visit", "expected"),
+    [
+        (encounter("AMB", ago(hours=3), ago(hours=1)), Setting.HOME),
+        (encounter("EMER", ago(hours=3)), Setting.EMERGENCY),
+        (encounter("EMER", ago(hours=20), ago(hours=1)), Setting.INPATIENT),
+        (encounter("AMB", ago(2), ago(hours=1)), Setting.INPATIENT),
+        (encounter("IMP", ago(9), ago(5)), Setting.HOME),
+        (encounter("IMP", ago(2), status="cancelled"), Setting.HOME),
+        (encounter("IMP", ago(200), status="finished"), Setting.HOME),
+        (icu_stay(ago(1)), Setting.ICU),
+    ],
+)
+def test_a_setting_comes_from_the_time_against_the_encounters(visit, expected):
+    assert setting(visit) is expected
+
+
+def test_a_bed_is_in_the_icu_when_its_unit_is_one():
+    unit = {"resourceType": "Location", "id": "unit", "type": [concept(ROLES, "ICU")]}
+    bed = {"resourceType": "Location", "id": "bed", "partOf": {"reference": "Location/unit"}}
+    assert setting(at("bed"), bed, unit) is Setting.ICU
+    assert setting(at("bed", period={"start": ago(3), "end": ago(1)}), bed, unit) is Setting.INPATIENT
+
+
+@pytest.mark.parametrize("name", ["w7", "Location/w7", "ward seven"])
+def test_a_site_names_its_icus_by_id_or_by_name(name):
+    ward = {"resourceType": "Location", "id": "w7", "name": "Ward Seven"}
+    assert setting(at("w7"), ward) is Setting.INPATIENT
+    assert setting(at("w7"), ward, site={"icu_locations": [name]}) is Setting.ICU

@@ -1,0 +1,116 @@
+"""Synthetic FHIR resources, dated back from one fixed instant."""
+
+from datetime import UTC, datetime, timedelta
+from itertools import count as counter
+
+NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
+LOINC = "http://loinc.org"
+ICD10, ICD9 = "http://hl7.org/fhir/sid/icd-10-cm", "http://hl7.org/fhir/sid/icd-9-cm"
+SNOMED = "http://snomed.info/sct"
+
+# Stated here, so that no test takes a code or a unit from the table that it checks.
+TESTS = {
+    "hemoglobin": ("718-7", "g/dL"),
+    "mcv": ("787-2", "fL"),
+    "platelets": ("777-3", "10*9/L"),
+    "rbc": ("789-8", "10*12/L"),
+    "wbc": ("6690-2", "10*9/L"),
+    "neutrophils_abs": ("751-8", "10*9/L"),
+    "neutrophils_pct": ("770-8", "%"),
+    "lymphocytes_abs": ("731-0", "10*9/L"),
+    "procalcitonin": ("33959-8", "ng/mL"),
+    "crp": ("1988-5", "mg/L"),
+    "lactate": ("2524-7", "mmol/L"),
+    "creatinine": ("2160-0", "mg/dL"),
+    "cystatin_c": ("33863-2", "mg/L"),
+    "egfr_reported": ("98979-8", "mL/min/{1.73_m2}"),
+    "uacr": ("9318-7", "mg/g"),
+    "urine_albumin": ("14957-5", "mg/L"),
+    "urine_creatinine": ("2161-8", "mg/dL"),
+    "albumin": ("1751-7", "g/dL"),
+    "bicarbonate": ("2028-9", "mmol/L"),
+    "potassium": ("2823-3", "mmol/L"),
+    "ferritin": ("2276-4", "ng/mL"),
+    "iron": ("2498-4", "ug/dL"),
+    "tibc": ("2500-7", "ug/dL"),
+    "transferrin_saturation": ("2502-3", "%"),
+    "hba1c": ("4548-4", "%"),
+    "height": ("8302-2", "cm"),
+    "weight": ("29463-7", "kg"),
+    "sbp": ("8480-6", "mm[Hg]"),
+}
+NORMAL = {"hemoglobin": 14.0, "mcv": 89, "platelets": 250, "rbc": 4.7, "wbc": 7.0}
+SEPTIC = {"hemoglobin": 10.4, "mcv": 96, "platelets": 88, "rbc": 3.4, "wbc": 24.6}
+FAILURE = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": "exception"}]}
+
+_ids = counter(1)
+
+
+def ago(days=0, hours=0):
+    return (NOW - timedelta(days=days, hours=hours)).isoformat()
+
+
+def concept(system, code, **more):
+    return {"coding": [{"system": system, "code": code, **more}]}
+
+
+def resource(kind, subject="p1", **fields):
+    """A field given as None is left out."""
+    owner = "patient" if kind == "AllergyIntolerance" else "subject"
+    whole = {"resourceType": kind, "id": f"r{next(_ids)}", owner: {"reference": f"Patient/{subject}"}, **fields}
+    return {name: value for name, value in whole.items() if value is not None}
+
+
+def patient(age=60, gender="female", id="p1", **fields):
+    born = {"birthDate": f"{NOW.year - age - 1}-03-15"} if age is not None else {}
+    return {"resourceType": "Patient", "id": id, **born, **({"gender": gender} if gender else {}), **fields}
+
+
+def lab(name, value, unit=..., *, days=0, hours=2, comparator=None, **fields):
+    """`name` is a test above or a LOINC code. A value that is text goes into valueString."""
+    code, usual = TESTS.get(name, (name, None))
+    quantity = {"value": value, "unit": usual if unit is ... else unit, "comparator": comparator}
+    category = "vital-signs" if name in ("height", "weight", "sbp") else "laboratory"
+    defaults = {
+        "status": "final",
+        "category": [concept("http://terminology.hl7.org/CodeSystem/observation-category", category)],
+        "code": concept(LOINC, code),
+        "effectiveDateTime": ago(days, hours),
+        "valueString": value if isinstance(value, str) else None,
+        "valueQuantity": None if isinstance(value, str) else {k: v for k, v in quantity.items() if v is not None},
+    }
+    return resource("Observation", **defaults | fields)
+
+
+def count(values=NORMAL, *, days=0, hours=2, subject="p1", **changes):
+    """A blood count. A test changed to None is left out."""
+    changed = (values | changes).items()
+    return [lab(name, value, days=days, hours=hours, subject=subject) for name, value in changed if value is not None]
+
+
+def condition(code, system=ICD10, *, days=900, status="active", **fields):
+    clinical = concept("http://terminology.hl7.org/CodeSystem/condition-clinical", status)
+    defaults = {"code": concept(system, code), "clinicalStatus": clinical, "recordedDate": ago(days)}
+    return resource("Condition", **defaults | fields)
+
+
+def encounter(kind, start, end=None, **fields):
+    defaults = {
+        "status": "finished" if end else "in-progress",
+        "class": {"system": "http://terminology.hl7.org/CodeSystem/v3-ActCode", "code": kind},
+        "period": {"start": start} | ({"end": end} if end else {}),
+    }
+    return resource("Encounter", **defaults | fields)
+
+
+def icu_stay(start, end=None):
+    return encounter("IMP", start, end, type=[concept(SNOMED, "305351004")])
+
+
+def flat(resources):
+    return [one for item in resources for one in (flat(item) if isinstance(item, list) else [item])]
+
+
+def bundle(*resources, type="collection", **fields):
+    entries = [{"resource": resource} for resource in flat(resources)]
+    return {"resourceType": "Bundle", "type": type, **({"entry": entries} if entries else {}), **fields}

@@ -1,0 +1,63 @@
+"""The parts of training that an honest figure rests on, on synthetic rows."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from labcue.training import markers, metrics
+from labcue.training.additive import fit_additive
+from labcue.training.blanking import with_blanked_copies
+from labcue.training.folds import folds_by_patient
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def test_a_patients_rows_stay_in_one_fold_and_events_are_dealt_evenly(rng):
+    patients = np.repeat(np.arange(100), 3)
+    y = (patients < 10).astype(float)
+    fold = folds_by_patient(patients, y, 5, rng)
+    assert all(len(set(fold[patients == patient])) == 1 for patient in range(100))
+    assert np.bincount(fold, weights=y).tolist() == [6] * 5
+
+
+def test_a_panel_is_blanked_whole_and_as_often_as_asked(rng):
+    copies = with_blanked_copies(np.ones((5000, 3)), ["age", "a", "b"], {("a", "b"): 0.6}, 2, rng)
+    blank = np.isnan(copies)
+    assert not blank[:5000].any()
+    assert not blank[:, 0].any()
+    assert (blank[:, 1] == blank[:, 2]).all()
+    assert blank[5000:, 1].mean() == pytest.approx(0.6, abs=0.02)
+
+
+def test_a_constrained_curve_never_runs_the_wrong_way(rng):
+    x = rng.uniform(-2, 2, (3000, 1))
+    y = (rng.random(3000) < expit(x[:, 0] ** 2 - 2)).astype(float)
+    grid = np.linspace(-3, 3, 50)[:, None]
+    assert np.diff(fit_additive(x, y, np.ones(3000), directions=[0], penalty=1).logit(grid)).min() < 0
+    assert np.diff(fit_additive(x, y, np.ones(3000), directions=[1], penalty=1).logit(grid)).min() >= 0
+
+
+def test_an_overconfident_score_has_a_slope_of_one_half(rng):
+    logit = rng.normal(-1, 1.5, 50_000)
+    y, weights = (rng.random(50_000) < expit(logit)).astype(float), np.ones(50_000)
+    assert metrics.calibration_slope(y, expit(2 * logit), weights) == pytest.approx(0.5, abs=0.02)
+    assert metrics.observed_expected(y, expit(logit) / 2, weights) == pytest.approx(2, abs=0.05)
+
+
+def test_repeating_a_patients_rows_does_not_narrow_the_interval(rng):
+    y = (rng.random(200) < 0.3).astype(float)
+    score, patients = y + rng.normal(size=200), np.arange(200)
+    once = metrics.evaluate("", "", metrics.RANKING, y, score, patients, 0)
+    tenfold = metrics.evaluate("", "", metrics.RANKING, *(np.repeat(a, 10) for a in (y, score, patients)), 0)
+    assert tenfold.metrics == once.metrics
+
+
+def test_a_markers_coefficient_is_recovered_and_never_negative(rng):
+    term, offset = rng.exponential(size=20_000), rng.normal(size=20_000)
+    assert markers.fit_beta(offset, term, rng.random(20_000) < expit(offset - 2 + 0.8 * term)) == pytest.approx(
+        0.8, abs=0.06
+    )
+    assert markers.fit_beta(offset, term, rng.random(20_000) < expit(offset - 0.8 * term)) == 0
