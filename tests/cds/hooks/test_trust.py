@@ -1,0 +1,129 @@
+import base64
+import json
+from datetime import timedelta
+from uuid import uuid4
+
+import httpx
+import pytest
+from joserfc import jwt
+from joserfc.jwk import ECKey, KeySet, OctKey, RSAKey
+
+from tests.support.hooks import request
+from tests.support.resources import NOW, patient
+
+ISSUER, PUBLIC, JWKS = "https://ehr.example", "https://cds.example/labcue", "https://ehr.example/jwks"
+EC, NEXT = (ECKey.generate_key("P-384", {"kid": kid}) for kid in ("ec", "next"))
+RSA = RSAKey.generate_key(2048, {"kid": "rsa"})
+SECONDS = int(NOW.timestamp())
+
+
+def token(key=EC, alg="ES384", header=None, **changes):
+    claims = {"iss": ISSUER, "aud": f"{PUBLIC}/cds-services/sepsis", "iat": SECONDS, "exp": SECONDS + 300}
+    claims = {name: value for name, value in (claims | {"jti": str(uuid4())} | changes).items() if value is not None}
+    return jwt.encode({"alg": alg, "kid": key.kid, "typ": "JWT"} | (header or {}), claims, key, algorithms=[alg])
+
+
+def unsigned():
+    header = base64.urlsafe_b64encode(b'{"alg":"none","kid":"ec","typ":"JWT"}').rstrip(b"=").decode()
+    return f"{header}.{token().split('.')[1]}."
+
+
+def post(labcue, bearer, service="sepsis"):
+    body = request(prefetch={"patient": patient(), "labs": None})
+    return labcue.post(f"/cds-services/{service}", json=body, headers={"Authorization": f"Bearer {bearer}"})
+
+
+class KeyServer:
+    def __init__(self):
+        self.keys, self.now, self.asked = [EC, RSA], NOW, []
+
+    def answer(self, request):
+        self.asked.append(str(request.url))
+        return httpx.Response(200, json=KeySet(self.keys).as_dict(private=False)) if self.keys else httpx.Response(500)
+
+
+@pytest.fixture
+def keys():
+    return KeyServer()
+
+
+@pytest.fixture
+def guarded(serve, keys):
+    return lambda **client: serve(
+        trust=[{"issuer": ISSUER, "jwks_url": JWKS} | client],
+        server={"public_url": PUBLIC},
+        transport=httpx.MockTransport(keys.answer),
+        clock=lambda: keys.now,
+    )
+
+
+def test_es384_and_epics_rs384_are_trusted_with_one_fetch_of_the_keys(guarded, keys):
+    labcue = guarded()
+    assert post(labcue, token(aud=["other", f"{PUBLIC}/cds-services/sepsis"])).status_code == 200
+    assert post(labcue, token(RSA, "RS384", {"jku": JWKS}, sub="epic", nbf=SECONDS - 300)).status_code == 200
+    assert keys.asked == [JWKS]
+
+
+REFUSED = {
+    "made for another service": token(aud=f"{PUBLIC}/cds-services/kidney"),
+    "unknown issuer": token(iss="https://other.example"),
+    "expired": token(exp=SECONDS - 1),
+    "valid for a day": token(exp=SECONDS + 86400),
+    "issued in the future": token(iat=SECONDS + 200),
+    "no expiry": token(exp=None),
+    "no id": token(jti=None),
+    "an id that is a list": token(jti=["a"]),
+    "another key under a known kid": token(NEXT, header={"kid": "ec"}),
+    "an algorithm that is not listed": token(RSA, "RS256"),
+    "symmetric": token(OctKey.import_key("k" * 48, {"kid": "rsa"}), "HS384"),
+    "unsigned": unsigned(),
+    "keys from elsewhere": token(header={"jku": "https://other.example/jwks"}),
+    "no token": "x.y",
+}
+
+
+@pytest.mark.parametrize("kind", REFUSED)
+def test_an_untrusted_token_gets_a_bare_401_and_is_not_logged(guarded, keys, caplog, kind):
+    response = post(guarded(), REFUSED[kind])
+    assert (response.status_code, response.content) == (401, b"")
+    assert REFUSED[kind] not in caplog.text
+    assert set(keys.asked) <= {JWKS}
+
+
+def test_a_token_works_once(guarded):
+    labcue, once = guarded(), token()
+    assert [post(labcue, once).status_code for _ in range(2)] == [200, 401]
+
+
+def test_discovery_needs_a_token_of_its_own(guarded):
+    labcue = guarded()
+    bearers = [token(), token(aud=f"{PUBLIC}/cds-services")]
+    assert labcue.get("/cds-services").status_code == 401
+    assert [labcue.get("/cds-services", headers={"Authorization": f"Bearer {b}"}).status_code for b in bearers] == [
+        401,
+        200,
+    ]
+
+
+def test_a_rotated_key_is_picked_up_and_the_old_one_dropped(guarded, keys):
+    labcue = guarded()
+    assert post(labcue, token()).status_code == 200
+    keys.keys, keys.now = [NEXT], NOW + timedelta(seconds=30)
+    assert [post(labcue, token(key)).status_code for key in (NEXT, EC)] == [200, 401]
+
+
+def test_keys_that_cannot_be_fetched_are_a_503(guarded, keys):
+    keys.keys = []
+    assert post(guarded(), token()).status_code == 503
+
+
+def test_a_site_may_set_the_audience_and_the_tenants(guarded):
+    labcue = guarded(audience="labcue", tenants=["ours"])
+    statuses = [post(labcue, token(aud="labcue", tenant=tenant)).status_code for tenant in ("ours", "theirs", None)]
+    assert statuses == [200, 401, 401]
+
+
+def test_keys_may_come_from_a_file(guarded, keys, tmp_path):
+    (tmp_path / "keys.json").write_text(json.dumps(KeySet([EC]).as_dict(private=False)))
+    assert post(guarded(jwks_url=None, jwks_file=tmp_path / "keys.json"), token()).status_code == 200
+    assert keys.asked == []

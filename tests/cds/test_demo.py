@@ -1,0 +1,52 @@
+from datetime import UTC, datetime
+
+import pytest
+from fhir.resources.R4B import get_fhir_model_class
+from playwright.sync_api import expect, sync_playwright
+
+from labcue.cds.demo.patients import PATIENTS
+from labcue.cds.demo.run import running_demo
+from labcue.cds.settings import Settings
+from tests.support.outside import labcue, program
+from tests.support.resources import NOW
+from tests.support.specification import assert_valid_card
+
+TOPICS = {
+    "septic": ["sepsis"],
+    "diabetic-ckd": ["ckd"],
+    "si-units": ["sepsis", "ckd"],
+    "gaps": ["sepsisnotassessed", "kidneytests"],
+    "healthy": [],
+}
+
+
+@pytest.mark.parametrize("now", [NOW, datetime(2040, 2, 29, 0, 30, tzinfo=UTC)])
+def test_each_sample_patient_gets_their_cards_on_any_day(now):
+    with running_demo(Settings(), 0, lambda: now) as ehr:
+        cards = {p.id: [card for cards in ehr.open_chart(p.id).values() for card in cards] for p in PATIENTS}
+    assert {id: [card["source"]["topic"]["code"] for card in its] for id, its in cards.items()} == TOPICS
+    for card in (card for its in cards.values() for card in its):
+        assert_valid_card(card)
+
+
+def test_the_sample_patients_are_valid_fhir():
+    for resource in (resource for sample in PATIENTS for resource in sample.resources(NOW)):
+        assert get_fhir_model_class(resource["resourceType"]).model_validate(resource).id == resource["id"]
+
+
+def test_the_demo_prints_the_cards():
+    run = labcue("demo", "--once")
+    assert (run.returncode, "Possible sepsis" in run.stdout, "CKD G3b A3" in run.stdout) == (0, True, True)
+
+
+def test_the_page_shows_each_patients_cards_in_a_browser():
+    chromium = program("chromium", "chromium-browser", "google-chrome")
+    with running_demo(Settings(), 0, lambda: NOW) as ehr, sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 390, "height": 800})
+        page.goto(ehr.url)
+        expect(page.locator(".card.warning h3")).to_contain_text("Possible sepsis")
+        expect(page.locator(".card table").first).to_contain_text("WBC 24.6")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        page.get_by_role("link", name="Healthy").click()
+        expect(page.locator(".card")).to_have_count(0)
+        expect(page.get_by_text("does not rule anything out").first).to_be_visible()
