@@ -47,9 +47,9 @@ def test_every_form_of_a_file_gives_the_same_chart(tmp_path, name, content):
     ("name", "content", "cause"),
     [
         ("a.json", BUNDLE[:-20], "not JSON"),
-        ("a.json", LINES, "must end in .ndjson"),
+        ("a.json", LINES, "ends in .ndjson"),
         ("a.json", BUNDLE.decode().encode("utf-16"), "UTF-8"),
-        ("a.json", b'{"name": 1}', "no resourceType"),
+        ("a.json", b'{"name": 1}', "no valid resourceType"),
         ("a.json", json.dumps(bundle(RECORD, FAILURE)).encode(), "may be incomplete"),
         ("a.json", b'{"resourceType": "Patient", "x": ' + b"[" * 100_000, "nested too deeply"),
         ("a.ndjson", LINES + b"\n{", "line 3"),

@@ -63,12 +63,12 @@ def _document(raw: bytes, where: str) -> Document:
     try:
         document = read_document(raw.removeprefix(codecs.BOM_UTF8))
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        hint = "; a file with one resource a line must end in .ndjson" if "trailing" in str(error) else ""
+        hint = "; one resource a line needs a name that ends in .ndjson" if "trailing characters" in str(error) else ""
         raise InputError(f"{where} is not JSON in UTF-8: {error}{hint}") from None
     except RecursionError:
         raise InputError(f"{where} is nested too deeply") from None
     if document.bundle is None and any(item.resource is None for item in document.items):
-        raise InputError(f"{where} is not a FHIR resource: it has no resourceType")
+        raise InputError(f"{where} is not a FHIR resource: it has no valid resourceType")
     if document.reports_failure:
         raise InputError(f"{where} holds a server's error or a broken Bundle, so its data may be incomplete")
     return document

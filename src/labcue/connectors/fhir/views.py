@@ -1,6 +1,6 @@
 """The parts of FHIR R4 that labcue reads, under the specification's names. All else is skipped unread."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Raw, Struct, field
@@ -186,7 +186,8 @@ class Malformed(View):
 
 
 class Other(View):
-    resourceType: str
+    # "observation" is a broken Observation, not a type that we have no use for.
+    resourceType: Annotated[str, msgspec.Meta(pattern=r"^[A-Z][a-z][A-Za-z]*\Z")]
 
 
 _KNOWN: msgspec.json.Decoder[Known] = msgspec.json.Decoder(Known)
