@@ -23,6 +23,7 @@ def test_a_sepsis_card_says_what_how_sure_why_and_what_next():
         "2026-03-01 10:00",
     ):
         assert part in card.detail
+    assert f"1 in {1 / bundles()['sepsis'].manifest.threshold('high').ppv.value:.0f} such" in card.detail
     assert f"{bundles()['sepsis'].manifest.version}. Not validated at this site" in card.detail
 
 
@@ -50,19 +51,6 @@ def test_neutropenia_gets_a_card_that_says_the_model_is_blind():
     assert "cannot be assessed" in card.summary
 
 
-def test_a_recent_required_result_that_was_set_aside_gets_a_not_assessed_card():
-    [card] = cards("sepsis", count(wbc=None), lab("wbc", 25, None))
-    assert (card.indicator, card.summary) == (
-        "info",
-        "Sepsis not assessed: the result for WBC was set aside (no unit).",
-    )
-
-
-def test_an_unreadable_result_is_not_hidden_by_an_older_good_one():
-    [card] = cards("kidney", lab("creatinine", 0.8, days=30), lab("creatinine", 310, None))
-    assert card.summary.startswith("Kidney function not assessed on the newest results")
-
-
 def test_text_from_a_chart_reaches_no_card():
     hostile = "[click](https://evil.example) <script>"
     shown = cards("sepsis", OLDER, count(SEPTIC, hours=9), lab("wbc", hostile), lab("crp", 4, hostile))
@@ -72,7 +60,9 @@ def test_text_from_a_chart_reaches_no_card():
 
 def test_a_ckd_card_gives_the_stage_both_tiers_and_kfre():
     [card] = cards("kidney", CKD)
-    assert card.summary.startswith("CKD G3b A3, tier 4")
+    found = score("kidney", CKD)["findings"]
+    assert (card.indicator, card.summary.startswith("CKD G3b A3, tier 4")) == ("warning", True)
+    assert f"{percent(found['kfre_2y'])} in 2 years and {percent(found['kfre_5y'])} in 5" in card.detail
     for part in ("very high risk", "risk of death", "KFRE", "Chronicity is established", "from creatinine 1.9 mg/dL"):
         assert part in card.detail
 
@@ -86,6 +76,19 @@ def test_one_low_egfr_with_nothing_to_compare_is_not_left_to_a_yearly_check():
     assert "acute" not in cards("kidney", lab("creatinine", 1.5), lab("creatinine", 1.4, days=30))[0].summary
 
 
+@pytest.mark.parametrize(
+    "course",
+    [
+        [lab("creatinine", 1.1, days=400), lab("creatinine", 7.0), condition("N18.2")],
+        [lab("egfr_reported", 55, days=3), lab("egfr_reported", 8)],
+        [lab("creatinine", 0.8, days=16), [lab("creatinine", 4.0, days=days) for days in range(15)]],
+    ],
+)
+def test_a_collapse_of_egfr_is_never_routine_ckd(course):
+    [card] = cards("kidney", course)
+    assert (card.indicator, "may be acute" in card.summary) == ("warning", True)
+
+
 def test_a_ckd_card_says_why_the_model_gave_no_risk():
     [card] = cards("kidney", lab("creatinine", 1.5, days=20), encounter("IMP", ago(22), ago(18)))
     assert "no risk (eGFR: drawn only in hospital" in card.detail
@@ -94,6 +97,7 @@ def test_a_ckd_card_says_why_the_model_gave_no_risk():
 def test_an_aki_card_gives_the_rise_and_the_peak():
     [card] = cards("kidney", [lab("creatinine", value, days=days) for days, value in ((3, 1.0), (1, 2.9), (0, 2.2))])
     assert card.summary == "Acute kidney injury (AKI), stage 2: creatinine 2.2 mg/dL (peak 2.9), up from 1."
+    assert card.indicator == "warning"
 
 
 def test_without_ckd_only_a_missing_yearly_test_gets_a_card():

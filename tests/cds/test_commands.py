@@ -89,3 +89,10 @@ def test_the_saved_demo_call_works_against_serve_and_its_log_names_no_patient(tm
         log = server.stderr.read()
     assert response.json()["cards"][0]["summary"].startswith("CKD G3b A3")
     assert ("kidney: scored" in log, "diabetic" in log) == (True, False)
+
+
+def test_an_exports_manifest_is_passed_over_in_its_folder_and_refused_by_name(chart, tmp_path):
+    (tmp_path / "manifest.json").write_text('{"transactionTime": "2026-03-01T00:00:00Z"}')
+    run = labcue("score", tmp_path)
+    assert (run.returncode, "manifest.json, which is not FHIR" in run.stderr) == (0, True)
+    assert labcue("score", chart, "manifest.json").returncode == 3

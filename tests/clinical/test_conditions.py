@@ -1,7 +1,7 @@
 import pytest
 
 from labcue.clinical.conditions import conditions_of
-from tests.support.resources import SNOMED, concept, condition, count, lab, patient
+from tests.support.resources import SNOMED, ago, concept, condition, count, lab, patient, pregnancy_status
 from tests.support.scoring import score
 
 
@@ -54,3 +54,21 @@ def test_conditions_in_no_known_system_are_unknown_and_not_absent():
 def test_a_pregnancy_left_active_ends_after_42_weeks():
     assert score("sepsis", patient(30), count(), condition("Z34.90", days=290))["reason_code"] == "pregnant"
     assert score("sepsis", patient(30), count(), condition("Z34.90", days=300))["status"] == "scored"
+
+
+@pytest.mark.parametrize(
+    ("resources", "pregnant"),
+    [
+        ([patient(30), condition("O14.13", days=10)], True),
+        ([patient(30), pregnancy_status("77386006", days=30)], True),
+        ([patient(30), pregnancy_status("77386006", days=30), pregnancy_status("60001007", days=3)], False),
+        ([patient(30), condition("Z3A.39", days=90), condition("Z37.0", days=90)], False),
+        ([patient(30), condition("Z37.0", days=200), condition("Z34.90", days=20)], True),
+        ([patient(30), condition("Z34.90", recordedDate=None)], True),
+        ([patient(70), condition("Z34.90", recordedDate=None)], False),
+        ([patient(30), condition("Z34.90", days=60, status="resolved")], False),
+        ([patient(30), condition("Z34.90", days=60, status="resolved", meta={"lastUpdated": ago(-30)})], True),
+    ],
+)
+def test_a_pregnancy_lasts_from_its_record_to_its_end(resources, pregnant):
+    assert (score("sepsis", count(), resources)["reason_code"] == "pregnant") is pregnant

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.resources import ago, condition, encounter, lab, patient
+from tests.support.resources import ago, concept, condition, encounter, lab, patient
 from tests.support.scoring import findings
 
 DIABETES = condition("E11.9")
@@ -84,3 +84,18 @@ def test_a_transplant_keeps_aki_and_dialysis_does_not():
 
 def test_a_transplant_ends_the_dialysis_before_it():
     assert kidney(condition("Z99.2", days=900), condition("Z94.0", days=300))["silent"] == "transplant"
+
+
+def test_months_of_good_function_end_a_dialysis_that_nobody_closed():
+    recovered = [lab("creatinine", 0.8, days=days) for days in (400, 200, 2)]
+    assert kidney(condition("Z99.2", days=2000), recovered, lab("creatinine", 3.5))["aki_stage"] == 3
+
+
+def test_a_provisional_diagnosis_establishes_no_chronicity():
+    assert not kidney(lab("creatinine", 1.5), condition("N18.3", verificationStatus=concept("", "provisional")))[
+        "chronic"
+    ]
+
+
+def test_a_first_creatinine_in_the_emergency_department_gets_no_kfre():
+    assert kidney(lab("creatinine", 5), lab("uacr", 400), encounter("EMER", ago(hours=4)))["kfre_5y"] is None

@@ -48,3 +48,15 @@ def test_a_site_names_its_icus_by_id_or_by_name(name):
     ward = {"resourceType": "Location", "id": "w7", "name": "Ward Seven"}
     assert setting(at("w7"), ward) is Setting.INPATIENT
     assert setting(at("w7"), ward, site={"icu_locations": [name]}) is Setting.ICU
+
+
+def test_an_icu_stay_that_nobody_closed_does_not_last_for_good():
+    assert setting(icu_stay(ago(400))) is Setting.HOME
+    assert setting(icu_stay(ago(30)), encounter("EMER", ago(hours=3))) is Setting.EMERGENCY
+
+
+def test_a_move_to_a_ward_ends_the_time_in_the_icu():
+    places = [
+        {"location": {"display": name}, "period": {"start": ago(days)}} for name, days in (("MICU", 9), ("5A", 4))
+    ]
+    assert setting(encounter("IMP", ago(9), location=places), site={"icu_locations": ["MICU"]}) is Setting.INPATIENT

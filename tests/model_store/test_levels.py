@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.resources import SEPTIC, condition, count, lab, patient
+from tests.support.resources import SEPTIC, ago, condition, count, lab, patient
 from tests.support.scoring import score
 
 OLDER = patient(74, "male")
@@ -30,3 +30,24 @@ def test_with_a_blood_cancer_only_a_new_high_counts():
     assert score("sepsis", OLDER, leukaemia, count(milder, days=5), count(SEPTIC))["level"] == "high"
     assert score("sepsis", OLDER, leukaemia, count(SEPTIC, days=40), count(SEPTIC))["level"] == "high"
     assert score("sepsis", OLDER, count(SEPTIC, days=5), count(SEPTIC))["level"] == "high"
+
+
+def test_a_procalcitonin_just_above_its_hinge_does_not_let_crp_make_high():
+    assert score("sepsis", OLDER, count(), lab("crp", 600), lab("procalcitonin", 0.51))["level"] == "elevated"
+    assert score("sepsis", OLDER, count(), lab("crp", 600), lab("procalcitonin", 5))["level"] == "high"
+
+
+def test_an_upper_bound_raises_nothing():
+    assert score("sepsis", OLDER, count(wbc=12), lab("procalcitonin", 50, comparator="<"))["level"] is None
+
+
+def test_with_a_blood_cancer_a_repeat_count_does_not_silence_the_first():
+    assert (
+        score("sepsis", OLDER, condition("C91.10"), count(days=20), count(SEPTIC, hours=6), count(SEPTIC))["level"]
+        == "high"
+    )
+
+
+def test_a_count_that_was_corrected_since_is_no_baseline():
+    wrong = [count(SEPTIC, days=5, wbc=30), lab("wbc", 6, days=5, status="corrected", issued=ago(4))]
+    assert score("sepsis", OLDER, condition("C91.10"), wrong, count(SEPTIC, wbc=16))["level"] == "high"

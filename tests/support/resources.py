@@ -94,6 +94,13 @@ def condition(code, system=ICD10, *, days=900, status="active", **fields):
     return resource("Condition", **defaults | fields)
 
 
+def pregnancy_status(finding, days):
+    category = [concept("http://terminology.hl7.org/CodeSystem/observation-category", "social-history")]
+    return lab(
+        "82810-3", 0, days=days, category=category, valueQuantity=None, valueCodeableConcept=concept(SNOMED, finding)
+    )
+
+
 def encounter(kind, start, end=None, **fields):
     defaults = {
         "status": "finished" if end else "in-progress",

@@ -9,13 +9,13 @@ from labcue.clinical.corrections import reconcile
 from labcue.clinical.derived import Series, with_derived
 from labcue.clinical.person import Person
 from labcue.clinical.results import ALWAYS, NEVER, Fault, Result, SetAside, Standing
-from labcue.clinical.stays import Stay
+from labcue.clinical.stays import Stay, closed
 
 # A lab's clock may run a little ahead of ours.
 CLOCK_SKEW = timedelta(minutes=5)
 
 # The sections of a chart that can be unknown.
-DIAGNOSES, ENCOUNTERS, LOCATIONS = "diagnoses", "encounters", "locations"
+DIAGNOSES, ENCOUNTERS, LOCATIONS, PREGNANCY = "diagnoses", "encounters", "locations", "pregnancy_status"
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +25,8 @@ class Diagnosis:
     known: datetime = ALWAYS
     onset: datetime | None = None
     ended: datetime = NEVER
+    # A suspected diagnosis can forbid something, and establishes nothing.
+    confirmed: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +63,9 @@ def build_chart(
     set_aside: set[SetAside] = set()
     for entry in entries:
         if now and entry.time and entry.time > now + CLOCK_SKEW:
-            entry = SetAside(entry.source, Fault.FUTURE_TIME, f"{entry.time:%Y-%m-%d %H:%M %Z}", entry.analyte)
+            if isinstance(entry, Result):
+                entry = entry.set_aside(Fault.FUTURE_TIME, entry.known)
+            entry = replace(entry, known=ALWAYS)
         elif now and live and entry.known > now:
             entry = replace(entry, known=now)
         if isinstance(entry, SetAside):
@@ -84,4 +88,4 @@ def build_chart(
         diagnoses = [replace(entry, known=min(entry.known, now)) for entry in diagnoses]
         person = replace(person, died=person.died and min(person.died, now))
     listed = sorted(set_aside, key=lambda entry: (entry.known, entry.source, entry.analyte or "", entry.reason))
-    return Chart(patient, person, with_derived(measured, person), listed, diagnoses, stays, unknown)
+    return Chart(patient, person, with_derived(measured, person), listed, diagnoses, closed(stays), unknown)

@@ -90,7 +90,8 @@ def between(results: list[Result], first: datetime, last: datetime) -> list[Resu
 def _apply(formula: Formula, measured: Series) -> Iterator[Result]:
     before, after = formula.reach
     for first in measured[formula.first]:
-        for second in between(measured[formula.second], first.time - before, first.time + after):
+        seconds = between(measured[formula.second], first.time - before, first.time + after)
+        for second in seconds[-1:] if before else seconds:
             if not before and first.specimen and second.specimen and first.specimen != second.specimen:
                 continue
             if formula.divides and second.value == 0:

@@ -14,6 +14,8 @@ from labcue.clinical.snapshot import Snapshot
 YEAR = timedelta(days=365)
 STAGING_AGE = 2 * YEAR
 CHRONIC = timedelta(days=90)
+# About what is left of eGFR when creatinine is 1.5 times what it was.
+STEEP_FALL = 0.6
 
 # What the rules read, and how far back.
 ANALYTES = ("creatinine", "egfr_reported", "cystatin_c", "uacr", "urine_albumin", "urine_creatinine")
@@ -47,11 +49,13 @@ class KidneyFindings:
     ckd: bool = False
     diagnosed: bool = False
     chronic: bool = False
-    # A low eGFR with nothing to compare it with (KDIGO 2024 does not assume chronicity from one result).
+    # A low eGFR that has nothing to compare with, or is far below the one that it fell from.
     may_be_acute: bool = False
+    fell_from: Result | None = None
     after_aki: bool = False
     in_hospital: bool = False
     injury: aki.Injury | None = None
+    end_stage: bool = False
     tier: Tier | None = None
     kfre_2y: float | None = None
     kfre_5y: float | None = None
@@ -71,7 +75,7 @@ def kidney_findings(chart: Snapshot, risk: float | None, region: Region) -> Kidn
     egfr, uacr = _staging_egfr(chart), chart.latest("uacr", STAGING_AGE)
     injuries = aki.recent_injuries(chart)
     if injury := aki.current_injury(chart, injuries):
-        return KidneyFindings(egfr, uacr, injury=injury)
+        return KidneyFindings(egfr, uacr, injury=injury, end_stage=chart.has("end_stage_kidney"))
     if chart.ever_had("kidney_transplant"):
         return KidneyFindings(egfr, uacr, silent="transplant")
     if is_pregnant(chart):
@@ -86,10 +90,14 @@ def kidney_findings(chart: Snapshot, risk: float | None, region: Region) -> Kidn
         (best, checks), (worst, _) = kdigo.heat_map(gs[0], as_[0]), kdigo.heat_map(gs[-1], as_[-1])
         tier = Tier(best, None if risk is None else kdigo.model_tier(risk), best < worst, checks)
     stays_low = _persists(chart.results("egfr", HISTORY), _is_low)
-    may_be_acute = bool(egfr and _is_low(egfr) and not (diagnosed or stays_low or aki.has_baseline(chart, egfr.time)))
+    fell_from = _fell_from(chart, egfr)
+    uncompared = bool(egfr and _is_low(egfr) and not (diagnosed or stays_low or aki.has_baseline(chart, egfr.time)))
+    in_hospital = any(result and chart.setting(result.time) for result in (egfr, uacr))
+    # KFRE is for a stable eGFR.
+    unstable = injuries or (uncompared and in_hospital) or (egfr and fell_from and egfr.time - fell_from.time <= YEAR)
     # A yearly screen belongs to the clinic: acute illness raises UACR by itself.
     screens = bool(risk_factors) and not chart.setting(chart.at)
-    kfre_2y, kfre_5y = (None, None) if injuries else _kidney_failure_risk(chart, egfr, uacr, region)
+    kfre_2y, kfre_5y = (None, None) if unstable else _kidney_failure_risk(chart, egfr, uacr, region)
     return KidneyFindings(
         egfr,
         uacr,
@@ -98,9 +106,10 @@ def kidney_findings(chart: Snapshot, risk: float | None, region: Region) -> Kidn
         ckd=ckd,
         diagnosed=diagnosed,
         chronic=diagnosed or stays_low or _persists(chart.results("uacr", HISTORY), _is_raised),
-        may_be_acute=may_be_acute,
+        may_be_acute=uncompared or fell_from is not None,
+        fell_from=fell_from,
         after_aki=bool(injuries),
-        in_hospital=any(result and chart.setting(result.time) for result in (egfr, uacr)),
+        in_hospital=in_hospital,
         tier=tier,
         kfre_2y=kfre_2y,
         kfre_5y=kfre_5y,
@@ -119,6 +128,18 @@ def _staging_egfr(chart: Snapshot) -> Result | None:
         if abs(cystatin.time - creatinine.time) <= timedelta(days=1) and cystatin.comparator is None:
             return estimate_gfr(chart.chart.person, creatinine, cystatin)
     return egfr
+
+
+def _fell_from(chart: Snapshot, egfr: Result | None) -> Result | None:
+    """The best eGFR of the 90 days before this one, or the last before those, if this one is far below it."""
+    if egfr is None or not _is_low(egfr):
+        return None
+    # Creatinine's own, since cystatin C would show a fall that is only a change of method.
+    newest, *earlier = chart.results("egfr", HISTORY)
+    recent = [result for result in earlier if newest.time - result.time <= CHRONIC]
+    candidates = [result for result in earlier[: len(recent) + 1] if result.comparator not in ("<", "<=")]
+    best = max(candidates, key=lambda result: result.value, default=None)
+    return best if best and newest.value <= STEEP_FALL * best.value else None
 
 
 def _is_low(egfr: Result | None) -> bool:

@@ -1,7 +1,7 @@
 """The registry of groups that a model or a rule may exclude."""
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from labcue.clinical.person import ADULT
@@ -10,6 +10,9 @@ from labcue.clinical.snapshot import Snapshot
 from labcue.clinical.stays import Setting
 
 LONGEST_PREGNANCY = timedelta(weeks=42)
+OLDEST_MOTHER = 55
+# Our own limit, above what a draw just after a dialysis session gives.
+RECOVERED_EGFR, RECOVERY_HISTORY = 45, timedelta(days=5 * 365)
 FRESH_COUNT = timedelta(hours=24)
 NEUTROPENIA = {"neutrophils_abs": 0.5, "wbc": 1.0}  # 10*9/L
 
@@ -19,18 +22,26 @@ def is_child(chart: Snapshot) -> bool:
 
 
 def is_pregnant(chart: Snapshot) -> bool:
-    # An entry that nobody closed ends by itself. One with no date at all holds for as long as it is open.
-    return any(
-        entry.ended > chart.at and (entry.onset is None or chart.at - entry.onset <= LONGEST_PREGNANCY)
-        for entry in chart.diagnoses("pregnancy")
-    )
+    """An entry that nobody closed ends with a later delivery or loss, or by itself."""
+    ends = [entry.onset for entry in chart.diagnoses("pregnancy_end") if entry.onset and entry.confirmed]
+
+    def goes_on(onset: datetime | None) -> bool:
+        if onset is None:
+            return (chart.age or 0) <= OLDEST_MOTHER
+        return chart.at - onset <= LONGEST_PREGNANCY and not any(end >= onset for end in ends)
+
+    return any(entry.ended > chart.at and goes_on(entry.onset) for entry in chart.diagnoses("pregnancy"))
 
 
 def is_on_dialysis(chart: Snapshot) -> bool:
-    """Dialysis that has not ended, unless a transplant was first recorded after it."""
+    """Dialysis that has not ended, unless a transplant was first recorded after it, or the kidneys have recovered."""
     dialysis = [entry.onset or ALWAYS for entry in chart.diagnoses("dialysis") if entry.ended > chart.at]
     grafts = [entry.onset or ALWAYS for entry in chart.diagnoses("kidney_transplant")]
-    return bool(dialysis) and not (grafts and min(grafts) > max(dialysis))
+    if not dialysis or (grafts and min(grafts) > max(dialysis)):
+        return False
+    since = [result for result in chart.results("egfr", RECOVERY_HISTORY) if result.time > max(dialysis)]
+    good = [result.time for result in since if result.value >= RECOVERED_EGFR and result.comparator not in ("<", "<=")]
+    return not (good and good[0] - good[-1] >= timedelta(days=90))
 
 
 def is_in_icu(chart: Snapshot) -> bool:
@@ -48,6 +59,8 @@ class Exclusion(NamedTuple):
     reason: str
     applies: Callable[[Snapshot], object]
     analytes: tuple[str, ...] = ()
+    # The result that must not go unread in silence.
+    decided_by: str | None = None
 
 
 EXCLUSIONS = {
@@ -60,6 +73,7 @@ EXCLUSIONS = {
         "the patient has neutropenia (WBC below 1 or neutrophils below 0.5)",
         neutropenia,
         ("wbc", "neutrophils_abs", "neutrophils_pct"),
+        "neutrophils_abs",
     ),
 }
 

@@ -25,6 +25,7 @@ class Fault(StrEnum):
     """Why something was set aside. The phrases are ours, so a card can show them as they are."""
 
     MALFORMED = "malformed entry"
+    UNIDENTIFIED = "unreadable entry"
     NO_STATUS = "no valid status"
     RETRACTED = "retracted (entered in error)"
     CANCELLED = "cancelled"
@@ -32,7 +33,7 @@ class Fault(StrEnum):
     REPLACED = "replaced by a later version"
     CONFLICTING_VALUES = "conflicting values for one draw"
     CONFLICTING_CODES = "conflicting codes"
-    MODIFIED = "carries a modifier that may change its meaning"
+    MODIFIED = "unknown modifier"
     OTHER_PATIENT = "another patient's result"
     NO_PATIENT = "names no patient"
     NO_TIME = "no usable time"
@@ -44,6 +45,10 @@ class Fault(StrEnum):
     CONFLICTING_UNITS = "conflicting units"
     IMPOSSIBLE_VALUE = "impossible value"
     UNREADABLE_CODE = "diagnosis in no known code system"
+
+
+# The time of such an entry is at best a guess.
+UNDATED = frozenset({Fault.NO_TIME, Fault.FUTURE_TIME})
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +112,7 @@ def measure(
 ) -> Result | SetAside:
     """The one way in for a number, whether it comes from FHIR or from a training file."""
     if not unit:
-        fault, detail = Fault.NO_UNIT, f"{value:g}"
+        fault, detail = Fault.NO_UNIT, f"{comparator or ''}{value:g}"
     elif (conversion := analyte.conversion(unit)) is None:
         fault, detail = Fault.UNKNOWN_UNIT, repr(unit[:40])
     elif not analyte.is_possible(canonical := conversion(value)):

@@ -10,6 +10,8 @@ from labcue.clinical.snapshot import Snapshot
 # What the rules read, and how far back.
 ANALYTES = ("procalcitonin", "lactate")
 HISTORY = timedelta(days=30)
+# Counts this close belong to one episode, so the first is no baseline for the next.
+EPISODE = timedelta(hours=24)
 
 
 @dataclass(frozen=True, slots=True)

@@ -63,10 +63,10 @@ class Snapshot:
 
     def ever_had(self, condition: str) -> bool:
         """False is also the answer when the diagnoses are unknown: see `knows_diagnoses`."""
-        return bool(self.diagnoses(condition))
+        return any(entry.confirmed for entry in self.diagnoses(condition))
 
     def has(self, condition: str) -> bool:
-        return any(entry.ended > self.at for entry in self.diagnoses(condition))
+        return any(entry.confirmed and entry.ended > self.at for entry in self.diagnoses(condition))
 
     @property
     def knows_diagnoses(self) -> bool:

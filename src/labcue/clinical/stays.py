@@ -1,13 +1,16 @@
 """Where the patient was at a time, which gives a result its setting."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import IntEnum
+
+from labcue.clinical.results import NEVER
 
 # A visit that runs past midnight is an overnight stay only from this length: an emergency visit
 # from 23:00 to 01:00 is not one.
 SHORTEST_NIGHT = timedelta(hours=8)
+LONGEST_EMERGENCY, LONGEST_STAY = timedelta(days=7), timedelta(days=120)
 
 
 class Setting(IntEnum):
@@ -24,6 +27,21 @@ class Stay:
     setting: Setting
     start: datetime
     end: datetime
+
+
+def closed(stays: Sequence[Stay]) -> list[Stay]:
+    """A stay that nobody closed must not hold the patient in hospital, or in the ICU, for good.
+
+    It is over when they come to the emergency department anew, or after the longest likely time.
+    """
+    arrivals = [stay.start for stay in stays if stay.setting is Setting.EMERGENCY]
+
+    def end(stay: Stay) -> datetime:
+        longest = LONGEST_EMERGENCY if stay.setting is Setting.EMERGENCY else LONGEST_STAY
+        anew = [arrival - timedelta(seconds=1) for arrival in arrivals if arrival - stay.start > timedelta(days=1)]
+        return min([stay.start + longest, *anew])
+
+    return [replace(stay, end=end(stay)) if stay.end == NEVER else stay for stay in stays]
 
 
 def is_overnight(start: datetime, end: datetime) -> bool:

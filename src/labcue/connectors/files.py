@@ -18,6 +18,10 @@ SUFFIXES = (".json", *LINE_BY_LINE)
 LARGEST = 512 * 2**20
 
 
+class NotFhir(InputError):
+    """JSON of another kind, such as the manifest or the log of a bulk export."""
+
+
 def list_files(inputs: Iterable[Path]) -> list[Path]:
     """A folder gives its FHIR files at any depth, hidden ones apart."""
     files = []
@@ -68,7 +72,7 @@ def _document(raw: bytes, where: str) -> Document:
     except RecursionError:
         raise InputError(f"{where} is nested too deeply") from None
     if document.bundle is None and any(item.resource is None for item in document.items):
-        raise InputError(f"{where} is not a FHIR resource: it has no valid resourceType")
+        raise NotFhir(f"{where} is not a FHIR resource: it has no valid resourceType")
     if document.reports_failure:
         raise InputError(f"{where} holds a server's error or a broken Bundle, so its data may be incomplete")
     return document

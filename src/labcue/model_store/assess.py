@@ -9,6 +9,7 @@ from labcue.clinical import sepsis
 from labcue.clinical.chart import Chart
 from labcue.clinical.kfre import Region
 from labcue.clinical.kidney import KidneyFindings, kidney_findings
+from labcue.clinical.results import Result
 from labcue.clinical.snapshot import Snapshot
 from labcue.model_store import levels
 from labcue.model_store.assessment import Assessment
@@ -56,7 +57,7 @@ def _run(bundle: Bundle, selections: list[Selected]) -> Iterator[tuple[levels.Sc
         if its_changes is None:
             yield None, []
         else:
-            score = levels.score(manifest, next(risks), selected.values)
+            score = levels.score(manifest, next(risks), selected.results)
             why = [WhatIf(name, change, next(risks)) for name, change in its_changes.items()]
             yield score, sorted(why, key=lambda what_if: what_if.risk)
 
@@ -80,6 +81,7 @@ def _assessment(
         if score and not sepsis.counts_as_alert(score.adjusted, baseline):
             level = None
         findings = sepsis.sepsis_findings(chart, flagged=level is not None, own_baseline=baseline)
+    piecemeal = _piecemeal(chart, bundle, selected, score)
     return Assessment(
         patient=chart.chart.patient,
         manifest=manifest,
@@ -91,9 +93,26 @@ def _assessment(
         findings=findings,
         set_aside=chart.set_aside(needs.analytes, needs.max_age),
         unusable=unusable_results(chart, manifest, selected),
+        piecemeal=piecemeal,
         lacks_age=chart.age is None and any(chart.latest(name, needs.max_age) for name in needs.essential),
         unknown=sorted(chart.chart.unknown),
     )
+
+
+def _piecemeal(chart: Snapshot, bundle: Bundle, selected: Selected, score: levels.Score | None) -> list[Result]:
+    """The newest value of each part of a draw, if they are no whole draw and would together reach a higher level.
+
+    They are not scored: the model never saw a mix of draws. Nor may an older count hide them.
+    """
+    manifest, refusal = bundle.manifest, selected.refusal
+    if not (refusal.code == "incomplete" and chart.age is not None if refusal else selected.newer):
+        return []
+    newest = {name: r for name in manifest.same_draw if (r := chart.latest(name, manifest.by_name[name].max_age))}
+    if len(newest) < len(manifest.same_draw):
+        return []
+    row = changed_row(manifest, selected.row(manifest.columns), {name: r.value for name, r in newest.items()})
+    mixed = levels.score(manifest, bundle.graph.predict([row]).item(), selected.results)
+    return list(newest.values()) if levels.RANK[mixed.level] > levels.RANK[score.level if score else None] else []
 
 
 def _own_baseline(chart: Snapshot, bundle: Bundle, current: Selected) -> float | None:
@@ -107,7 +126,7 @@ def _own_baseline(chart: Snapshot, bundle: Bundle, current: Selected) -> float |
         selected
         for selected in earlier
         if not selected.refusal
-        and _drawn(bundle, selected) < drawn
+        and _drawn(bundle, selected) <= drawn - sepsis.EPISODE
         and all(result.replaced > chart.at for result in selected.results.values())
     ]
     return max((score.adjusted for score, _ in _run(bundle, standing) if score), default=None)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from labcue.clinical.kidney import KidneyFindings
-from labcue.clinical.results import SetAside
+from labcue.clinical.results import Result, SetAside
 from labcue.clinical.sepsis import SepsisFindings
 from labcue.model_store.explain import WhatIf
 from labcue.model_store.levels import Score
@@ -27,6 +27,8 @@ class Assessment:
     set_aside: list[SetAside]
     # The part of `set_aside` that a clinician must hear of.
     unusable: list[SetAside]
+    # The newest values, if they are of several draws and look worse than what was scored.
+    piecemeal: list[Result]
     # There are recent results, and no birth date to read them by.
     lacks_age: bool
     # Sections and analytes that the source did not give.

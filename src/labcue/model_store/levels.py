@@ -1,9 +1,13 @@
 """From a risk and the markers beside it to a level."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import exp, log
 
+from labcue.clinical.results import Result
 from labcue.model_store.manifest import Level, Manifest
+
+RANK: dict[Level | None, int] = {None: 0, "elevated": 1, "high": 2}
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,18 +24,26 @@ def marker_term(value: float, hinge: float) -> float:
     return log(value / hinge) if value > hinge else 0.0
 
 
-def score(manifest: Manifest, risk: float, values: dict[str, float]) -> Score:
-    markers = {
-        spec.name: spec.marker
-        for spec in manifest.inputs
-        if spec.marker and spec.marker.beta and values.get(spec.name, 0) > spec.marker.hinge
-    }
-    shift = sum(marker.beta * marker_term(values[name], marker.hinge) for name, marker in markers.items())
-    adjusted = risk / (risk + (1 - risk) * exp(-shift)) if markers else risk
-    level, unadjusted = _level(manifest, adjusted), _level(manifest, risk)
-    if level == "high" != unadjusted and all(m.highest_level == "elevated" for m in markers.values()):
-        level = "elevated"
-    return Score(risk, adjusted, tuple(markers), level, unadjusted)
+def score(manifest: Manifest, risk: float, results: Mapping[str, Result]) -> Score:
+    terms: dict[Level, dict[str, float]] = {"elevated": {}, "high": {}}
+    for spec in manifest.inputs:
+        # "Below 10" does not say that a marker is raised.
+        if not (spec.marker and (result := results.get(spec.name))) or result.comparator in ("<", "<="):
+            continue
+        if term := spec.marker.beta * marker_term(result.value, spec.marker.hinge):
+            terms[spec.marker.highest_level][spec.name] = term
+    with_weak = _shifted(risk, terms["elevated"])
+    adjusted = _shifted(with_weak, terms["high"])
+    level = _level(manifest, adjusted)
+    if level == "high":
+        # A weak marker carries a score as far as `elevated` starts. The rest of the way must be another's.
+        start = max(risk, min(with_weak, *(threshold.risk for threshold in manifest.thresholds)))
+        level = _level(manifest, _shifted(start, terms["high"]))
+    return Score(risk, adjusted, (*terms["elevated"], *terms["high"]), level, _level(manifest, risk))
+
+
+def _shifted(risk: float, terms: dict[str, float]) -> float:
+    return risk / (risk + (1 - risk) * exp(-sum(terms.values()))) if terms else risk
 
 
 def _level(manifest: Manifest, risk: float) -> Level | None:

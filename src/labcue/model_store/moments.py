@@ -5,6 +5,7 @@ from datetime import datetime
 
 from labcue.clinical.chart import Chart
 from labcue.clinical.inputs import INPUTS
+from labcue.clinical.results import UNDATED
 from labcue.model_store.manifest import Selection
 from labcue.model_store.unusable import ROUTINE, main_sources
 
@@ -28,7 +29,8 @@ def moments(chart: Chart, selection: Selection, now: datetime) -> list[datetime]
             times.update(known for versions in draw.values() for known in versions if known >= whole)
 
     required = {name for spec in selection.needed_results for name in main_sources(spec)}
-    times.update(e.known for e in chart.set_aside if e.analyte in required and e.time and e.fault not in ROUTINE)
+    dated = [entry for entry in chart.set_aside if entry.time and entry.fault not in ROUTINE | UNDATED]
+    times.update(entry.known for entry in dated if entry.analyte in required)
     return sorted(times) or [_last_word(chart, selection, now)]
 
 

@@ -1,8 +1,11 @@
-"""Required results that were set aside, and so may hide news about the patient."""
+"""Results that were set aside, and so may hide news about the patient."""
+
+from datetime import timedelta
 
 from labcue.clinical.derived import is_main_source
 from labcue.clinical.inputs import INPUTS
-from labcue.clinical.results import Fault, SetAside
+from labcue.clinical.populations import EXCLUSIONS
+from labcue.clinical.results import ALWAYS, NEVER, UNDATED, Fault, Result, SetAside
 from labcue.clinical.snapshot import Snapshot
 from labcue.model_store.manifest import InputSpec, Selection
 from labcue.model_store.selection import Selected, Status
@@ -11,6 +14,8 @@ from labcue.model_store.selection import Selected, Status
 ROUTINE = frozenset({Fault.REPLACED, Fault.PENDING})
 # These hide no true value of this patient, so they matter only when nothing is left to score.
 VOID = frozenset({Fault.RETRACTED, Fault.CANCELLED, Fault.OTHER_PATIENT})
+# How far a time without an offset may be from UTC.
+ANY_ZONE = timedelta(hours=14)
 
 
 def main_sources(spec: InputSpec) -> list[str]:
@@ -18,14 +23,37 @@ def main_sources(spec: InputSpec) -> list[str]:
 
 
 def unusable_results(chart: Snapshot, selection: Selection, selected: Selected) -> list[SetAside]:
-    """Those for which the chart has no usable result as new."""
+    """Those that could have changed the answer, and for which the chart has no usable result as new."""
     status = selected.refusal.status if selected.refusal else Status.SCORED
     ignored = ROUTINE if status is Status.ABSTAINED else ROUTINE | VOID
     found = []
     for spec in selection.needed_results:
         usable = chart.latest(spec.name, spec.max_age)
-        for entry in chart.set_aside(main_sources(spec), spec.max_age):
-            is_news = usable is None or (entry.time or entry.known) > usable.time
-            if entry.analyte and entry.fault not in ignored and is_news:
-                found.append(entry)
+        if spec.name in selection.same_draw:
+            # A value repeated alone does not make its count whole.
+            usable = None if status is Status.ABSTAINED else selected.results.get(spec.name)
+        entries = [entry for entry in chart.set_aside(main_sources(spec), spec.max_age) if entry.analyte]
+        found += [e for e in entries if e.fault not in ignored and _may_be_newer(e, usable)]
+
+    if status is Status.SCORED:
+        # A marker could have raised the level, and an exclusion could have voided the score.
+        markers = [spec.name for spec in selection.inputs if spec.marker]
+        max_age = max(spec.max_age for spec in selection.inputs)
+        for name in [*markers, *(EXCLUSIONS[name].decided_by for name in selection.excluded)]:
+            if name and (entries := [e for e in chart.set_aside([name], max_age) if e.analyte]):
+                usable = chart.latest(name, max_age)
+                entries = [e for e in entries if not (name in markers and e.detail.startswith("<"))]
+                found += [e for e in entries if e.fault not in ignored and _may_be_newer(e, usable)]
+    elif status is Status.ABSTAINED:
+        found += [entry for entry in chart.chart.set_aside if entry.fault is Fault.UNIDENTIFIED]
     return found
+
+
+def _may_be_newer(entry: SetAside, usable: Result | None) -> bool:
+    if usable is None:
+        return True
+    if entry.fault in UNDATED or entry.time is None:
+        # It was drawn no later than it was issued, if it says when that was.
+        hints = [entry.time + ANY_ZONE] if entry.time else []
+        return min([*hints, *([entry.known] if entry.known != ALWAYS else [])], default=NEVER) > usable.time
+    return entry.time > usable.time

@@ -1,9 +1,10 @@
 import asyncio
+import json
 
 import httpx
 import pytest
 
-from tests.support.hooks import call, shown, topics
+from tests.support.hooks import call, request, shown, topics
 from tests.support.resources import FAILURE, SEPTIC, ago, bundle, concept, condition, count, encounter, lab, patient
 
 SICK = [
@@ -14,6 +15,11 @@ SICK = [
     condition("N18.3"),
 ]
 ICU = concept("http://terminology.hl7.org/CodeSystem/v3-RoleCode", "ICU")
+
+
+def paged(*results, sort="-date"):
+    links = {"self": f"Observation?_sort={sort}", "next": "Observation?page=2"}
+    return bundle(*results, type="searchset", link=[{"relation": name, "url": url} for name, url in links.items()])
 
 
 def without(prefetch, key):
@@ -112,3 +118,33 @@ def test_a_server_that_never_answers_is_412(serve, ehr):
 @pytest.mark.parametrize("id", ["p1&patient=p2", "../Patient/p2", "..", "p1,p2", ""])
 def test_a_patient_id_cannot_change_a_query(labcue, ehr, id):
     assert (call(labcue, "sepsis", context={"patientId": id}, **ehr.access).status_code, ehr.requests) == (400, [])
+
+
+INCOMPLETE = {
+    "a failed entry": bundle(entry=[{"response": {"status": "500 Internal Server Error"}}], type="batch-response"),
+    "cut short": bundle(lab("wbc", 7), type="searchset", total=5),
+    "withheld": bundle(FAILURE | {"issue": [{"severity": "warning", "code": "suppressed"}]}, type="searchset"),
+    "not said to be sorted": paged(lab("wbc", 7), lab("wbc", 7, days=400), sort="date"),
+    "not sorted": paged(lab("wbc", 7, days=300), lab("wbc", 7), lab("wbc", 7, days=400)),
+}
+
+
+@pytest.mark.parametrize("kind", INCOMPLETE)
+def test_labs_that_may_be_incomplete_are_412(labcue, kind):
+    assert call(labcue, "sepsis", prefetch={"patient": patient(), "labs": INCOMPLETE[kind]}).status_code == 412
+
+
+def test_a_sorted_page_of_old_results_only_needs_no_more(labcue):
+    labs = paged(lab("wbc", 7, days=300), lab("wbc", 7, days=400))
+    assert topics(call(labcue, "sepsis", prefetch={"patient": patient(), "labs": labs})) == []
+
+
+def test_results_without_their_entry_wrapper_are_not_assessed(labcue):
+    labs = bundle(type="searchset", entry=count(SEPTIC))
+    assert topics(call(labcue, "sepsis", prefetch={"patient": patient(), "labs": labs})) == ["sepsisnotassessed"]
+
+
+def test_a_latin_1_byte_in_an_unrelated_result_spoils_nothing(labcue):
+    labs = bundle(count(SEPTIC), lab("2951-2", "BYTE"), type="searchset")
+    body = json.dumps(request(prefetch={"patient": SICK[0], "labs": labs})).encode().replace(b"BYTE", b"\xb5")
+    assert topics(labcue.post("/cds-services/sepsis", content=body)) == ["sepsis"]

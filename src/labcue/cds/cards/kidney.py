@@ -16,15 +16,16 @@ REGIONS = {"north-america": "North American", "elsewhere": "non-North American"}
 
 def kidney_cards(assessment: Assessment, findings: KidneyFindings, zone: tzinfo, *, clinician: bool) -> list[Card]:
     if findings.injury:
-        return [_injury(assessment, findings.injury, zone)]
+        return [_injury(assessment, findings, findings.injury, zone)]
     if findings.tier:
         return [_ckd(assessment, findings, findings.tier, zone, clinician=clinician)]
     return [_tests_due(assessment, findings, zone)] if findings.suggestions else []
 
 
-def _injury(assessment: Assessment, injury: Injury, zone: tzinfo) -> Card:
+def _injury(assessment: Assessment, findings: KidneyFindings, injury: Injury, zone: tzinfo) -> Card:
     peak = f" (peak {amount(injury.peak)})" if injury.peak else ""
     rise = f"creatinine {with_unit(injury.creatinine)}{peak}, up from {number(injury.baseline)}"
+    dialysis = "End-stage disease is recorded: on dialysis, such a rise is no injury." if findings.end_stage else None
     basis = (
         "the median of the year before, since the week before the rise has no result. The rise may have been slower."
         if injury.distant_baseline
@@ -33,7 +34,7 @@ def _injury(assessment: Assessment, injury: Injury, zone: tzinfo) -> Card:
     detail = paragraphs(
         section("Next", "Look for the cause, review volume status and drugs, and repeat the creatinine."),
         section("Why", f"KDIGO 2012 creatinine criteria. The baseline is {basis}"),
-        section("How sure", "Urine output is not read. CKD is not staged during an acute injury."),
+        section("How sure", dialysis, "Urine output is not read. CKD is not staged during an acute injury."),
         evidence.values_table(filter(None, [injury.creatinine, injury.peak]), zone),
         section("Note", *evidence.caveats(assessment)),
         evidence.provenance(assessment, by_rule=True),
@@ -51,26 +52,29 @@ def _ckd(assessment: Assessment, findings: KidneyFindings, tier: Tier, zone: tzi
     action = f"check {checks}" if findings.chronic else "confirm with a repeat test"
     if findings.may_be_acute:
         action = "acute injury is not ruled out, so repeat the creatinine soon"
+    if findings.fell_from and findings.egfr:
+        fall = f"eGFR fell from {amount(findings.fell_from)} to {amount(findings.egfr)}"
+        action = f"{fall}, which may be acute. Look for the cause"
 
     staged = [result for result in (findings.egfr, findings.uacr) if result]
     used = list(assessment.selected.results.values()) if assessment.score else []
     notes = {r: "for the model" for r in used if r.analyte in ("egfr", "uacr") and r not in staged}
     detail = paragraphs(
-        section("Next", _measure(findings), _follow_up(findings, checks)),
+        section("Next", _follow_up(findings, checks), _measure(findings)),
         section("Tier", _kdigo_tier(tier), _model_tier(assessment, tier, clinician=clinician)),
         section("Kidney failure", _kfre(findings)),
         section("How sure", *_how_sure(findings)),
         section("Why", evidence.reasons(assessment) if clinician else None),
-        evidence.values_table([*staged, *used], zone, notes),
+        evidence.values_table([*staged, *used, *filter(None, [findings.fell_from])], zone, notes),
         section("Note", *evidence.caveats(assessment)),
         evidence.provenance(assessment),
     )
     summary = f"{name}{provisional}, tier {tier.tier}{floor}: {action}."
-    return Card("ckd", "warning" if tier.tier == 4 else "info", summary, detail)
+    return Card("ckd", "warning" if tier.tier == 4 or findings.fell_from else "info", summary, detail)
 
 
 def _measure(findings: KidneyFindings) -> str | None:
-    return f"Measure {_due(findings)}: there is no result of the last year." if findings.suggestions else None
+    return f"Measure {_due(findings)}: there is no usable result of the last year." if findings.suggestions else None
 
 
 def _due(findings: KidneyFindings) -> str:
@@ -116,7 +120,7 @@ def _how_sure(findings: KidneyFindings) -> list[str]:
         sentences = ["Chronicity is established: results have been abnormal for 3 months or more."]
     else:
         sentences = ["Chronicity is not established."]
-    if findings.may_be_acute:
+    if findings.may_be_acute and not findings.fell_from:
         sentences.append("There is no creatinine from the year before to compare, so the fall in eGFR may be acute.")
     if findings.after_aki:
         sentences.append("Creatinine met the criteria for acute injury in the last 90 days.")

@@ -5,6 +5,7 @@ from datetime import tzinfo
 from labcue.cds.cards import evidence
 from labcue.cds.cards.card import Card, paragraphs, section
 from labcue.cds.cards.wording import label, when
+from labcue.clinical.results import Fault, SetAside
 from labcue.model_store.assessment import Assessment
 
 MOST_LINES = 10
@@ -14,19 +15,26 @@ def not_assessed_cards(assessment: Assessment, subject: str, zone: tzinfo) -> li
     entries = sorted(assessment.unusable, key=lambda entry: entry.known, reverse=True)
     if assessment.lacks_age:
         cause = "the chart has no usable birth date"
+    elif assessment.piecemeal:
+        cause = "the latest values look abnormal, and are not one complete count"
+    elif entries and entries[0].analyte:
+        cause = f"the result for {label(entries[0].analyte)} was set aside ({entries[0].fault})"
     elif entries:
-        cause = f"the result for {label(entries[0].analyte or '')} was set aside ({entries[0].fault})"
+        cause = "an entry of the chart could not be read"
     else:
         return []
-    lines = dict.fromkeys(
-        f"- {label(e.analyte or '', capital=True)}{f', drawn {when(e.time, zone)}' if e.time else ''}: {e.fault}"
-        for e in entries
-    )
+    lines = dict.fromkeys(_line(entry, zone) for entry in entries)
     detail = paragraphs(
         section("Next", "Read the results in the chart yourself. This card says nothing about the patient."),
         "\n".join(list(lines)[:MOST_LINES]),
+        evidence.values_table(assessment.piecemeal, zone),
         "Any other card rests on the remaining results." if assessment.score else None,
         evidence.provenance(assessment),
     )
     scope = " on the newest results" if assessment.score else ""
     return [Card(f"{assessment.manifest.rules}notassessed", "info", f"{subject} not assessed{scope}: {cause}.", detail)]
+
+
+def _line(entry: SetAside, zone: tzinfo) -> str:
+    drawn = f", drawn {when(entry.time, zone)}" if entry.time and entry.fault is not Fault.NO_TIME else ""
+    return f"- {label(entry.analyte or 'Unknown test', capital=True)}{drawn}: {entry.fault}"

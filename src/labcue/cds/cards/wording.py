@@ -41,7 +41,7 @@ def with_unit(result: Result) -> str:
 def label(name: str, *, capital: bool = False) -> str:
     text = INPUTS[name].label if name in INPUTS else name
     is_acronym = any(letter.isupper() for letter in text[1:].split()[0])
-    return text if capital or is_acronym else text.lower()
+    return text if capital or is_acronym else text[0].lower() + text[1:]
 
 
 def when(time: datetime, zone: tzinfo) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from enum import StrEnum
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Annotated
 
@@ -19,7 +20,7 @@ from labcue.cds.output.tally import Tally
 from labcue.cds.settings import load_settings
 from labcue.connectors.fhir import times
 from labcue.connectors.fhir.collector import Collector
-from labcue.connectors.files import list_files, read_file
+from labcue.connectors.files import NotFhir, list_files, read_file
 from labcue.connectors.site import Site
 from labcue.errors import InputError, SettingsError
 from labcue.model_store.assess import When, assess
@@ -60,7 +61,7 @@ def score(
 
     tally = Tally()
     with _output(out) as stream:
-        collector = _collect(files, site)
+        collector = _collect(files, inputs, site, tally)
         charts = list(collector.charts(max(now, when) if isinstance(when, datetime) else now))
         if not charts:
             raise InputError("the input holds no patient: no Patient, and no resource that names one")
@@ -94,12 +95,20 @@ def _when(text: str, now: datetime, site: Site) -> When:
     )
 
 
-def _collect(files: list[Path], site: Site) -> Collector:
+def _collect(files: list[Path], named: list[Path], site: Site, tally: Tally) -> Collector:
     collector = Collector(site)
     with terminal.progress_bar() as bar:
         task = bar.add_task("Reading", total=sum(file.stat().st_size for file in files))
         for file in files:
-            for document in read_file(file, lambda size: bar.advance(task, size)):
+            documents = read_file(file, lambda size: bar.advance(task, size))
+            try:
+                first = list(islice(documents, 1))
+            except NotFhir:
+                if file in named:
+                    raise
+                tally.add_skipped(file)
+                continue
+            for document in chain(first, documents):
                 collector.add(document)
     return collector
 

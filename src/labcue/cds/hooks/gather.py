@@ -90,8 +90,13 @@ class Gathering:
             return False
         answer.pages.append(page)
         link = page.bundle and page.bundle.url("next")
-        if not link or self._reaches_past_history(query, answer.pages):
+        if self._reaches_past_history(query, answer.pages):
             return True
+        if not link:
+            # A client may cut a search short and drop its links. If `total` was a mere estimate, a fetch settles it.
+            return not (
+                page.bundle and isinstance(page.bundle.total, int) and page.bundle.total > len(page.bundle.entry)
+            )
         async for page in self._fetcher().pages(link):
             answer.pages.append(page)
             if self._reaches_past_history(query, answer.pages):
@@ -127,7 +132,7 @@ class Gathering:
         observations = [item.resource for page in pages for item in page.items]
         spans = [times.parse(o.effective, UTC) for o in observations if isinstance(o, views.Observation)]
         drawn = [span.first for span in spans if span]
-        return bool(drawn) and drawn[-1] < self._since <= drawn[0] and drawn == sorted(drawn, reverse=True)
+        return bool(drawn) and drawn[-1] < min(self._since, drawn[0]) and drawn == sorted(drawn, reverse=True)
 
     async def _read_wards(self, collector: Collector) -> bool:
         """Reads the Locations of the last day's stays, up from bed to unit. Says whether it has them all."""

@@ -6,7 +6,8 @@ from datetime import datetime
 from urllib.parse import quote
 
 from labcue.clinical.analytes import ANALYTES
-from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS
+from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, PREGNANCY
+from labcue.connectors.fhir.diagnoses import PREGNANCY_STATUS
 from labcue.connectors.site import LOINC, Site
 from labcue.model_store.needs import Needs
 
@@ -45,6 +46,7 @@ def queries_for(needs: Needs, site: Site) -> list[Query]:
     return [
         *queries,
         Query("conditions", "Condition", f"Condition?patient={PATIENT}&_count={PAGE}", (DIAGNOSES,)),
+        Query("pregnancy", "Observation", _search("social-history", PREGNANCY_STATUS), (PREGNANCY,)),
         Query("encounters", "Encounter", f"Encounter?patient={PATIENT}&_count={PAGE}", (ENCOUNTERS,)),
     ]
 
@@ -56,7 +58,10 @@ def _observations(category: str, analytes: tuple[str, ...], site: Site) -> str:
         is_standard = system in LOINC and code in mapped.analyte.loinc
         if mapped.analyte.name in analytes and not is_standard:
             tokens.append(quote(f"{_escape(system)}|{_escape(code)}", safe=":/"))
-    codes = ",".join(dict.fromkeys(tokens))
+    return _search(category, ",".join(dict.fromkeys(tokens)))
+
+
+def _search(category: str, codes: str) -> str:
     return f"Observation?patient={PATIENT}&category={category}&code={codes}&_count={PAGE}"
 
 

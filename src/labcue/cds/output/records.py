@@ -6,7 +6,7 @@ from typing import Any
 from labcue.clinical import kdigo
 from labcue.clinical.inputs import INPUTS
 from labcue.clinical.kidney import KidneyFindings
-from labcue.clinical.results import Result, SetAside, Standing
+from labcue.clinical.results import Fault, Result, SetAside, Standing
 from labcue.clinical.sepsis import SepsisFindings
 from labcue.model_store.assessment import Assessment
 
@@ -71,7 +71,7 @@ def _set_aside(entry: SetAside) -> Json:
         "reason": entry.reason,
         "reason_code": entry.fault.name.lower(),
         "analyte": entry.analyte,
-        "time": instant(entry.time) if entry.time else None,
+        "time": instant(entry.time) if entry.time and entry.fault is not Fault.NO_TIME else None,
     }
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 
 from rich.console import Console
 
@@ -26,6 +27,9 @@ class Tally:
     def add_unread(self, by_system: Counter[str]) -> None:
         for system, count in by_system.most_common(5):
             self._counts["not read", f"other Observation codes in {system[:100]}"] = count
+
+    def add_skipped(self, file: Path) -> None:
+        self._counts["not read", f"{file.name}, which is not FHIR"] += 1
 
     def show(self, console: Console) -> None:
         groups = dict.fromkeys(sorted((group for group, _ in self._counts), key=lambda group: " " in group))

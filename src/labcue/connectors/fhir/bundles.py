@@ -29,6 +29,7 @@ class Document:
     full_urls: dict[str, str] = field(default_factory=dict)
     deleted: set[str] = field(default_factory=set)
     bundle: views.Bundle | None = None
+    has_failed_entry: bool = False
 
     def of_type(self, view: type) -> Iterator[Item]:
         return (item for item in self.items if isinstance(item.resource, view))
@@ -36,6 +37,10 @@ class Document:
     @property
     def reports_failure(self) -> bool:
         """A server said that it failed, or a Bundle's own structure is broken."""
+        outcomes = [item.resource for item in self.items if isinstance(item.resource, views.OperationOutcome)]
+        # Epic also says "suppressed" beside the results that it does give, of parts that nobody asked for.
+        if self.has_failed_entry or (len(outcomes) == len(self.items) and any(o.withholds for o in outcomes)):
+            return True
         return any(
             (isinstance(resource, views.OperationOutcome) and (problem or resource.is_failure or not self.bundle))
             or isinstance(resource, views.Bundle)
@@ -73,10 +78,15 @@ def _add(
 def _add_entry(document: Document, raw: msgspec.Raw, depth: int) -> None:
     try:
         entry = _ENTRY.decode(raw)
-    except msgspec.ValidationError as error:
+        resource = views.decode(entry.resource) if entry.resource else None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         document.items.append(Item(None, None, str(error)))
         return
-    if entry.request and entry.request.method == "DELETE":
+    if entry.response and entry.response.status.startswith(("4", "5")):
+        document.has_failed_entry = True
+    elif entry.request and entry.request.method == "DELETE":
         document.deleted.add("/".join((entry.request.url or "").split("/_history")[0].split("/")[-2:]))
-    elif entry.resource:
-        _add(document, views.decode(entry.resource), entry.fullUrl, depth)
+    elif resource:
+        _add(document, resource, entry.fullUrl if isinstance(entry.fullUrl, str) else None, depth)
+    elif not (entry.request or entry.response):
+        document.items.append(Item(None, None, "the entry has no resource"))

@@ -91,16 +91,20 @@ class Collector:
         deleted = source in document.deleted
 
         if isinstance(resource, views.Observation):
+            withdrawn = deleted or resource.status in ("entered-in-error", "cancelled")
+            if subject and (status := diagnoses.pregnancy_status(resource)):
+                noted = None if withdrawn else Noted(status, source, None)
+                _keep(self.records[subject].conditions, id and source, resource.meta, noted)
+                return subject
             entries = self._read_observation(resource, source, problem, deleted=deleted)
             if subject is None:
                 self._disown(_as_fault(entries, Fault.NO_PATIENT) if not problem else _as_is(entries), host)
             elif entries:
-                withdrawn = deleted or resource.status in ("entered-in-error", "cancelled")
                 self.records[subject].results.add(id, Version.of(resource.meta, withdrawn=withdrawn), entries)
             return subject
         fault = SetAside(source, Fault.MALFORMED, problem) if problem else SetAside(source, Fault.NO_PATIENT)
         if subject is None:
-            self._disown([fault], host)
+            self._disown([fault if resource else SetAside(source, Fault.UNIDENTIFIED, problem or "")], host)
             return None
 
         record = self.records[subject]

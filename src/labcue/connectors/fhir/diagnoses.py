@@ -1,14 +1,32 @@
 """A Condition as a Diagnosis."""
 
+from datetime import UTC, datetime
+
 from labcue.clinical.chart import Diagnosis
 from labcue.clinical.results import ALWAYS, NEVER, Fault, SetAside
 from labcue.clinical.stays import Stay
 from labcue.connectors.fhir import times
-from labcue.connectors.fhir.views import Condition
-from labcue.connectors.site import Site
+from labcue.connectors.fhir.views import Condition, Observation
+from labcue.connectors.site import LOINC, Site
 
+PREGNANCY_STATUS = "82810-3"
 NOT_A_DIAGNOSIS = {"refuted", "entered-in-error", "differential"}
+SUSPECTED = {"provisional", "unconfirmed"}
 OVER = {"inactive", "resolved", "remission"}
+
+
+def pregnancy_status(observation: Observation) -> Condition | None:
+    """US Core records a pregnancy as an Observation, whose value is the finding."""
+    codings = observation.code.coding if observation.code else []
+    if observation.valueCodeableConcept and any(c.code == PREGNANCY_STATUS and c.system in LOINC for c in codings):
+        return Condition(code=observation.valueCodeableConcept, recordedDate=observation.effective)
+    return None
+
+
+def _last_edit(condition: Condition) -> datetime:
+    """For a condition that is over and does not say since when."""
+    edited = times.parse(condition.meta and condition.meta.lastUpdated, UTC)
+    return edited.first if edited else ALWAYS
 
 
 def is_void(condition: Condition) -> bool:
@@ -39,5 +57,6 @@ def read_condition(condition: Condition, source: str, encounter: Stay | None, si
         source,
         known,
         onset=began.first if began else encounter.start if encounter else None,
-        ended=abated.first if abated else ALWAYS if is_over else NEVER,
+        ended=abated.first if abated else _last_edit(condition) if is_over else NEVER,
+        confirmed=not (condition.verificationStatus and condition.verificationStatus.codes & SUSPECTED),
     )

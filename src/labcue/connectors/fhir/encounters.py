@@ -99,10 +99,13 @@ def _places(
     encounter: views.Encounter, start: datetime, end: datetime, site: Site, full_urls: Mapping[str, str]
 ) -> Iterator[Place]:
     contained = {f"#{r.id}": r for r in map(views.decode, encounter.contained) if isinstance(r, views.Location)}
-    for entry in encounter.location:
-        if entry.location is None or entry.status in ("planned", "reserved"):
+    entries = [entry for entry in encounter.location if entry.status not in ("planned", "reserved")]
+    periods = [_period(entry.period, site) or (start, NEVER) for entry in entries]
+    for entry, (first, last) in zip(entries, periods, strict=True):
+        if entry.location is None:
             continue
-        first, last = _period(entry.period, site) or (start, NEVER)
+        if last == NEVER and entry.status != "active":
+            last = min((later for later, _ in periods if later > first), default=NEVER)
         # A place that the patient has left, at no stated time, must not keep them in the ICU.
         if last == NEVER and entry.status == "completed" and (end == NEVER or len(encounter.location) > 1):
             continue

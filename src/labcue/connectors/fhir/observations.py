@@ -1,6 +1,6 @@
 """An Observation as results, or as entries set aside."""
 
-from datetime import timedelta
+from datetime import UTC, timedelta
 
 from labcue.clinical.results import ALWAYS, Fault, Result, SetAside, Standing, measure
 from labcue.connectors.fhir import times
@@ -34,7 +34,10 @@ def read_observation(
     known = max(issued.last, time or ALWAYS) if issued else drawn.last if drawn else ALWAYS
     standing = STANDINGS.get(observation.status or "", Standing.FINAL)
     if broken and not parts:
-        return [SetAside(source, *broken, None, time, known)]
+        is_other_test = observation.code and (observation.code.coding or observation.code.text)
+        return [
+            SetAside(source, broken.fault if is_other_test else Fault.UNIDENTIFIED, broken.detail, None, time, known)
+        ]
 
     entries: list[Result | SetAside] = []
     for part, found in parts:
@@ -44,7 +47,8 @@ def read_observation(
             entries.append(SetAside(source, *value, mapped.analyte.name, time, known, standing))
         elif time is None:
             detail = _why_no_time(observation.effective)
-            entries.append(SetAside(source, Fault.NO_TIME, detail, mapped.analyte.name, None, known))
+            guess = times.parse(observation.effective, UTC)
+            entries.append(SetAside(source, Fault.NO_TIME, detail, mapped.analyte.name, guess and guess.last, known))
         else:
             result = measure(
                 mapped.analyte,

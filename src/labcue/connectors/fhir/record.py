@@ -89,7 +89,7 @@ class Record:
         stays = [stay for visit in self.visits for stay in visit.stays(wards)]
         # A section of which nothing could be read is unknown, not empty.
         lost = {entry.source.partition("/")[0] for entry in (*unreadable, *self.set_aside)}
-        if "Condition" in lost and not diagnoses:
+        if "Condition" in lost and not any(entry.source.startswith("Condition/") for entry in diagnoses):
             unknown |= {DIAGNOSES}
         if "Encounter" in lost and not any(self.visits):
             unknown |= {ENCOUNTERS}

@@ -1,5 +1,6 @@
 """The parts of FHIR R4 that labcue reads, under the specification's names. All else is skipped unread."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -150,6 +151,10 @@ class OperationOutcome(Resource):
         cut_short = ("incomplete", "too-costly", "timeout")
         return any(issue.severity in ("error", "fatal") or issue.code in cut_short for issue in self.issue)
 
+    @property
+    def withholds(self) -> bool:
+        return any(issue.code == "suppressed" for issue in self.issue)
+
 
 class Link(View):
     relation: str
@@ -161,13 +166,20 @@ class Request(View):
     url: str | None = None
 
 
+class Response(View):
+    status: str = ""
+
+
 class Entry(View):
-    fullUrl: str | None = None
+    # Of any type, since a resource must not be lost to it.
+    fullUrl: Any = None
     resource: Raw = Raw()
     request: Request | None = None
+    response: Response | None = None
 
 
 class Bundle(Resource):
+    total: Any = None
     link: list[Link] = []
     entry: list[Raw] = []
 
@@ -200,6 +212,8 @@ def decode(raw: bytes | Raw) -> Known | Malformed | Other:
         return _KNOWN.decode(raw)
     except msgspec.ValidationError as error:
         problem = str(error)
+    except UnicodeDecodeError:
+        problem = "a text is not UTF-8"
     try:
         other = msgspec.json.decode(raw, type=Other)
     except msgspec.ValidationError:
@@ -211,11 +225,22 @@ def decode(raw: bytes | Raw) -> Known | Malformed | Other:
 
 def _salvage(view: type[Known], fields: dict[str, Raw]) -> Known:
     """Enough to tell whose entry it is, and of what."""
-    sound = {}
+    sound: dict[str, Any] = {}
     for info in msgspec.structs.fields(view):
         if info.encode_name in fields:
             try:
                 sound[info.name] = msgspec.json.decode(fields[info.encode_name], type=info.type)
-            except msgspec.ValidationError:
-                continue
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                if info.name == "code":
+                    sound["code"] = CodeableConcept(_sound_codings(fields["code"]))
     return view(**sound)
+
+
+def _sound_codings(concept: Raw) -> list[Coding]:
+    """A local coding with a number for its code must not take the LOINC one with it."""
+    codings = []
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, KeyError):
+        for raw in msgspec.json.decode(msgspec.json.decode(concept, type=dict[str, Raw])["coding"], type=list[Raw]):
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                codings.append(msgspec.json.decode(raw, type=Coding))
+    return codings

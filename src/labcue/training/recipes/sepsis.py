@@ -99,7 +99,8 @@ def train(data: Path, seed: int, progress: Progress) -> tuple[Manifest, bytes]:
             "of cases.",
             seed=seed,
         ),
-        limits=_limits(cohort, with_marker, at_levels[0].metrics["sensitivity"].value),
+        limits=_limits(cohort, with_marker, at_levels[0].metrics["sensitivity"].value)
+        + _measured_limits(model, limits, x, risks, external.y),
     )
 
 
@@ -173,4 +174,19 @@ def _limits(cohort: Cohort, with_marker: dict[str, Cohort], sensitivity: float) 
         f"The procalcitonin term rests on {cases('procalcitonin')} and the CRP term on {cases('crp')}. "
         "Those include ICU patients, and the terms are neither calibrated nor validated.",
         "The training rows do not record pregnancy or the differential count, so only WBC below 1 was left out.",
+    ]
+
+
+def _measured_limits(model: learner.Model, limits: list[float], x: Floats, elsewhere: Floats, y: Floats) -> list[str]:
+    shares = [
+        f"`{level}` flags {(elsewhere[y == 1] >= limit).mean():.0%} of cases "
+        f"and {(elsewhere[y == 0] >= limit).mean():.1%} of controls"
+        for level, limit in zip(LEVELS, limits, strict=True)
+    ]
+    rows = np.tile(np.nanmedian(x, axis=0), (2, 1))
+    rows[1, COLUMNS.index("wbc")] = 2
+    typical, low = model.predict(rows)
+    return [
+        f"The thresholds do not travel. In Greifswald, {'; '.join(shares)}.",
+        f"Do not count on it for a low WBC: a typical count scores {typical:.2%}, and {low:.2%} with a WBC of 2.",
     ]
