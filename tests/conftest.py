@@ -11,6 +11,7 @@ from labcue.cds.hooks.app import create_app
 from labcue.cds.listening import in_background, listen, url_of
 from labcue.cds.settings import Settings
 from tests.support.hooks import TOKEN, Ehr
+from tests.support.postgres import running_postgres
 from tests.support.resources import NOW
 from tests.support.scoring import bundles
 
@@ -67,3 +68,21 @@ def serve(ehr):
 @pytest.fixture
 def labcue(serve):
     return serve()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, tmp_path, monkeypatch):
+    """The service and the commands of a test both find it."""
+    url = (
+        f"sqlite:///{tmp_path}/own.db"
+        if request.param == "sqlite"
+        else request.getfixturevalue("postgres").new_database()
+    )
+    monkeypatch.setenv("LABCUE_DATABASE__URL", url)
+    return url

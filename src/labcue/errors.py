@@ -37,6 +37,12 @@ class FetchError(LabcueError):
     exit_code = 6
 
 
+class DatabaseError(LabcueError):
+    """The database is down or cannot be read. The message holds no password or patient data."""
+
+    exit_code = 7
+
+
 def describe(error: ValidationError) -> str:
     """Each wrong field by name, without its value, which may be a secret."""
     problems = error.errors(include_input=False, include_url=False)

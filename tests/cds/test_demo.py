@@ -14,6 +14,7 @@ from tests.support.specification import assert_valid_card
 TOPICS = {
     "septic": ["sepsis"],
     "diabetic-ckd": ["ckd"],
+    "multimorbid": ["goalsofcare"],
     "si-units": ["sepsis", "ckd"],
     "gaps": ["sepsisnotassessed", "kidneytests"],
     "healthy": [],
@@ -39,14 +40,35 @@ def test_the_demo_prints_the_cards():
     assert (run.returncode, "Possible sepsis" in run.stdout, "CKD G3b A3" in run.stdout) == (0, True, True)
 
 
-def test_the_page_shows_each_patients_cards_in_a_browser():
+@pytest.fixture
+def page():
     chromium = program("chromium", "chromium-browser", "google-chrome")
     with running_demo(Settings(), 0, lambda: NOW) as ehr, sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 390, "height": 800})
         page.goto(ehr.url)
-        expect(page.locator(".card.warning h3")).to_contain_text("Possible sepsis")
-        expect(page.locator(".card table").first).to_contain_text("WBC 24.6")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
-        page.get_by_role("link", name="Healthy").click()
-        expect(page.locator(".card")).to_have_count(0)
-        expect(page.get_by_text("does not rule anything out").first).to_be_visible()
+        yield page
+
+
+def test_an_accepted_suggestion_enters_the_chart_and_is_not_offered_again(page):
+    page.get_by_role("link", name="Diabetic CKD").click()
+    page.get_by_role("button", name="SGLT2 inhibitor").click()
+    expect(page.locator("#orders")).to_have_text("Empagliflozin")
+    expect(page.get_by_role("button", name="RAS inhibitor")).to_be_visible()
+    expect(page.get_by_role("button", name="SGLT2 inhibitor")).to_have_count(0)
+
+
+def test_an_overridden_card_goes_away(page):
+    page.get_by_role("link", name="Multimorbid").click()
+    page.get_by_text("Override").click()
+    page.get_by_role("button", name="The patient declined").click()
+    expect(page.get_by_role("status")).to_contain_text("quiet")
+    expect(page.locator(".card")).to_have_count(0)
+
+
+def test_the_page_shows_each_patients_cards_in_a_browser(page):
+    expect(page.locator(".card.warning h3")).to_contain_text("Possible sepsis")
+    expect(page.locator(".card table").first).to_contain_text("WBC 24.6")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    page.get_by_role("link", name="Healthy").click()
+    expect(page.locator(".card")).to_have_count(0)
+    expect(page.get_by_text("does not rule anything out").first).to_be_visible()

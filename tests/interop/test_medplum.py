@@ -6,9 +6,14 @@ from pathlib import Path
 
 import httpx
 import pytest
+from fhir.resources.R4B import get_fhir_model_class
 
 from labcue.cds.demo.patients import PATIENTS
+from labcue.clinical.orders import ORDERS
+from labcue.connectors.fhir.drafts import Orderer, draft_order
+from labcue.connectors.site import Site
 from tests.cds.test_demo import TOPICS
+from tests.support.hooks import without_uuids
 from tests.support.outside import program, require
 from tests.support.resources import NOW
 
@@ -46,5 +51,23 @@ def test_medplums_prefetch_and_our_own_fetch_give_the_same_right_cards(node, med
             [card for a in answers[patient].values() for card in a[way]] for way in ("prefetched", "fetched")
         )
         assert [card["source"]["topic"]["code"] for card in prefetched] == topics
-        assert fetched == prefetched
+        assert without_uuids(fetched) == without_uuids(prefetched)
         assert not any("not available" in card["detail"] for card in prefetched)
+
+
+def test_every_order_that_we_write_passes_three_validators(node, tmp_path):
+    own = Site(orders={"rasi": {"system": "urn:oid:1.2.3", "code": "42", "display": "Ramipril"}})
+    orderer = Orderer("p1", "PractitionerRole/d1", "e1", NOW)
+    drafts = [draft_order(name, "A reason.", orderer, Site(), urgent=True) for name in ORDERS]
+    drafts.append(draft_order("rasi", "A reason.", orderer._replace(user="", encounter=None), own))
+    for n, draft in enumerate([*drafts, drafts[0] | {"intent": "maybe", "dose": 1}]):
+        (tmp_path / f"{n}.json").write_text(json.dumps(draft))
+    for draft in drafts:
+        get_fhir_model_class(draft["resourceType"]).model_validate(draft)
+        assert "dosageInstruction" not in draft
+    files = [f"{n}.json" for n in range(len(drafts) + 1)]
+    run = subprocess.run([*node, HERE / "validate.mjs", *files], capture_output=True, text=True, timeout=300)
+    *ours, broken = map(json.loads, run.stdout.splitlines())
+    assert [(report["medplum"], report["fhir"]) for report in ours] == [([], [])] * len(drafts)
+    assert broken["medplum"]
+    assert broken["fhir"]

@@ -5,7 +5,7 @@ from uuid import uuid4
 
 import httpx
 
-from tests.support.resources import bundle, flat
+from tests.support.resources import NOW, bundle, flat
 
 TOKEN = "secret-token-of-this-call"
 
@@ -57,13 +57,22 @@ def call(labcue, service, **fields):
 def shown(response):
     """The cards, without the ids that differ from call to call."""
     assert response.status_code == 200, response.text
-    return [_without_uuids(card) for card in response.json()["cards"]]
+    return [without_uuids(card) for card in response.json()["cards"]]
 
 
-def _without_uuids(value):
+def without_uuids(value):
     if isinstance(value, dict):
-        return {key: _without_uuids(item) for key, item in value.items() if key != "uuid"}
-    return [_without_uuids(item) for item in value] if isinstance(value, list) else value
+        return {key: without_uuids(item) for key, item in value.items() if key != "uuid"}
+    return [without_uuids(item) for item in value] if isinstance(value, list) else value
+
+
+def offered(response):
+    return [suggestion["label"] for card in shown(response) for suggestion in card.get("suggestions", [])]
+
+
+def reply(labcue, service, card, outcome="overridden", **fields):
+    item = {"card": card["uuid"], "outcome": outcome, "outcomeTimestamp": NOW.isoformat(), **fields}
+    return labcue.post(f"/cds-services/{service}/feedback", json={"feedback": [item]})
 
 
 def topics(response):

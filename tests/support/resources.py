@@ -7,6 +7,7 @@ NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
 LOINC = "http://loinc.org"
 ICD10, ICD9 = "http://hl7.org/fhir/sid/icd-10-cm", "http://hl7.org/fhir/sid/icd-9-cm"
 SNOMED = "http://snomed.info/sct"
+RXNORM, ATC = "http://www.nlm.nih.gov/research/umls/rxnorm", "http://www.whocc.no/atc"
 
 # Stated here, so that no test takes a code or a unit from the table that it checks.
 TESTS = {
@@ -108,6 +109,33 @@ def encounter(kind, start, end=None, **fields):
         "period": {"start": start} | ({"end": end} if end else {}),
     }
     return resource("Encounter", **defaults | fields)
+
+
+def drug(name, kind="MedicationRequest", **fields):
+    """By its name, or by a CodeableConcept."""
+    medication = {"text": name} if isinstance(name, str) else name
+    intent = {"intent": "order"} if kind == "MedicationRequest" else {}
+    return resource(kind, **{"status": "active", **intent, "medicationCodeableConcept": medication} | fields)
+
+
+def allergy(name, **fields):
+    return resource("AllergyIntolerance", code={"text": name} if isinstance(name, str) else name, **fields)
+
+
+def order(code, days=1, **fields):
+    defaults = {"status": "active", "intent": "order", "authoredOn": ago(days)}
+    return resource("ServiceRequest", code={"text": code} if isinstance(code, str) else code, **defaults | fields)
+
+
+def ckd(egfr=50, uacr=100, potassium=4.2, *, days=10, age=60, gender="male"):
+    """CKD that has been steady for half a year, with a normal hemoglobin."""
+    markers = [("egfr_reported", egfr), ("uacr", uacr)]
+    return [
+        patient(age, gender),
+        [lab(name, value, days=when) for name, value in markers if value is not None for when in (days, days + 180)],
+        [lab("potassium", potassium, days=days)] if potassium else [],
+        lab("hemoglobin", 14, days=20),
+    ]
 
 
 def icu_stay(start, end=None):

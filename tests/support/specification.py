@@ -18,3 +18,11 @@ def assert_valid_card(card):
     UUID(card["uuid"])
     # Epic's rule for a topic.
     assert card["source"]["topic"]["code"].isalnum()
+    assert all(reason.keys() >= {"system", "code", "display"} for reason in card.get("overrideReasons", []))
+    # Epic takes only "any", and one action in a suggestion.
+    assert card.get("selectionBehavior") == ("any" if "suggestions" in card else None)
+    for suggestion in card.get("suggestions", []):
+        UUID(suggestion["uuid"])
+        [action] = suggestion["actions"]
+        assert suggestion["label"] in action["description"]
+        assert (action["type"], action["resource"]["status"]) == ("create", "draft")

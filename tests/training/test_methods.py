@@ -8,6 +8,7 @@ from labcue.training import markers, metrics
 from labcue.training.additive import fit_additive
 from labcue.training.blanking import with_blanked_copies
 from labcue.training.folds import folds_by_patient
+from labcue.training.next_test import in_top_tenth
 
 
 @pytest.fixture
@@ -61,3 +62,9 @@ def test_a_markers_coefficient_is_recovered_and_never_negative(rng):
         0.8, abs=0.06
     )
     assert markers.fit_beta(offset, term, rng.random(20_000) < expit(offset - 0.8 * term)) == 0
+
+
+def test_ties_at_the_edge_of_the_first_tenth_count_by_their_share():
+    y, score = np.zeros(100), np.zeros(100)
+    y[[0, 1, 10, 99]], score[:5], score[5:15] = 1, 2, 1
+    assert in_top_tenth(y, score, np.ones(100)) == pytest.approx((2 + 0.5) / 4)

@@ -33,6 +33,18 @@ def test_the_kidney_bundle_is_calibrated_for_every_subset_of_labs():
         assert measured[subset, "observed_expected"] == pytest.approx(1, abs=within)
 
 
+def test_the_mortality_bundle_holds_up_with_and_without_labs():
+    measured = figures(bundles()["mortality"].manifest)
+    for subset, least in (("with_labs", 0.895), ("without_labs", 0.865)):
+        assert measured[subset, "auroc"] >= least
+        assert measured[subset, "calibration_slope"] == pytest.approx(1, abs=0.15)
+        assert (f"late_{subset}", "observed_expected") in measured
+
+
+def test_the_next_best_test_finds_half_of_the_changed_tiers_in_a_tenth_of_patients():
+    assert figures(bundles()["kidney"].manifest)["next_test", "in_top_tenth"] >= 0.5
+
+
 def test_the_published_filters_leave_two_positives_in_the_head_of_the_full_file():
     table = sbc._read_full(outside.shared("data/sbc") / sbc.GREIFSWALD_SAMPLE)
     assert sbc.label_as_published(table).Label.sum() == 2

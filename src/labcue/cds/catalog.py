@@ -10,7 +10,7 @@ from labcue.model_store.bundle import BUNDLED, Bundle, load_bundle
 SERVICES: tuple[ServiceId, ...] = get_args(ServiceId)
 
 
-def service_bundles(settings: Settings) -> dict[str, Bundle]:
+def service_bundles(settings: Settings) -> dict[ServiceId, Bundle]:
     return {service: _service_bundle(service, settings) for service in SERVICES}
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import pydantic_settings
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from labcue.connectors.site import Site
@@ -14,7 +14,7 @@ from labcue.errors import SettingsError, describe
 
 DEFAULT_FILE = Path("labcue.toml")
 
-ServiceId = Literal["sepsis", "kidney"]
+ServiceId = Literal["sepsis", "kidney", "mortality"]
 Algorithm = Literal["ES256", "ES384", "ES512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]
 
 
@@ -89,6 +89,19 @@ class TrustedClient(Section):
 
 class Service(Section):
     bundle: Path | None = None
+    silent: bool = False
+    quiet_hours: float | None = Field(None, ge=0, le=24 * 3660)
+
+
+class Database(Section):
+    url: SecretStr = SecretStr("sqlite:///labcue.db")
+    retention_days: int | None = Field(None, ge=1, le=36_600)
+    # Where a relative SQLite path starts.
+    _folder: Path = Path()
+
+    @property
+    def folder(self) -> Path:
+        return self._folder
 
 
 class Settings(BaseSettings):
@@ -98,6 +111,7 @@ class Settings(BaseSettings):
     fhir: Fhir = Fhir()
     trust: list[TrustedClient] = []
     services: dict[ServiceId, Service] = {}
+    database: Database = Database()
     site: Site = Site()
 
     @model_validator(mode="after")
@@ -138,6 +152,7 @@ def load_settings(path: Path | None) -> Settings:
 
 
 def _anchor_paths(settings: Settings, folder: Path) -> None:
+    settings.database._folder = folder
     settings.site.concept_maps = [folder / path for path in settings.site.concept_maps]
     for section in (settings.server, *settings.trust, *settings.services.values()):
         for name, value in section:

@@ -1,11 +1,10 @@
 """The analyte table: codes, units and possible values."""
 
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Any, NamedTuple
 
+from labcue.clinical import tables
 from labcue.clinical.units import COUNT_UNITS, spelling
 
 
@@ -62,7 +61,7 @@ def _analyte(name: str, row: dict[str, Any]) -> Analyte:
     )
 
 
-_TABLE = tomllib.loads((files("labcue.clinical") / "tables/analytes.toml").read_text("utf-8"))
+_TABLE = tables.load("analytes")
 ANALYTES = {name: _analyte(name, row) for name, row in _TABLE.items()}
 BY_LOINC = {code: analyte for analyte in ANALYTES.values() for code in analyte.loinc}
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from labcue.clinical.care import CareEntry
 from labcue.clinical.corrections import reconcile
 from labcue.clinical.derived import Series, with_derived
 from labcue.clinical.person import Person
@@ -13,6 +14,8 @@ from labcue.clinical.stays import Stay, closed
 
 # A lab's clock may run a little ahead of ours.
 CLOCK_SKEW = timedelta(minutes=5)
+# De-identified exports move a whole chart by decades.
+SHIFTED = timedelta(days=365)
 
 # The sections of a chart that can be unknown.
 DIAGNOSES, ENCOUNTERS, LOCATIONS, PREGNANCY = "diagnoses", "encounters", "locations", "pregnancy_status"
@@ -27,6 +30,8 @@ class Diagnosis:
     ended: datetime = NEVER
     # A suspected diagnosis can forbid something, and establishes nothing.
     confirmed: bool = True
+    # Its only codes are SNOMED CT concepts that we do not list, so it may be one of our conditions all the same.
+    unmapped: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +42,10 @@ class Chart:
     results: Series
     set_aside: list[SetAside]
     diagnoses: Sequence[Diagnosis]
+    # Every stretch of time in hospital; and every Encounter, also those at home.
     stays: Sequence[Stay]
+    visits: Sequence[Stay]
+    care: Sequence[CareEntry]
     # Sections and analytes that were not fetched, or only in part. That differs from "none found".
     unknown: frozenset[str]
 
@@ -49,6 +57,8 @@ def build_chart(
     *,
     diagnoses: Sequence[Diagnosis] = (),
     stays: Sequence[Stay] = (),
+    visits: Sequence[Stay] = (),
+    care: Sequence[CareEntry] = (),
     unknown: frozenset[str] = frozenset(),
     now: datetime | None = None,
     live: bool = False,
@@ -86,6 +96,8 @@ def build_chart(
 
     if now and live:
         diagnoses = [replace(entry, known=min(entry.known, now)) for entry in diagnoses]
+        care = [replace(entry, known=min(entry.known, now)) for entry in care]
         person = replace(person, died=person.died and min(person.died, now))
     listed = sorted(set_aside, key=lambda entry: (entry.known, entry.source, entry.analyte or "", entry.reason))
-    return Chart(patient, person, with_derived(measured, person), listed, diagnoses, closed(stays), unknown)
+    series = with_derived(measured, person)
+    return Chart(patient, person, series, listed, diagnoses, closed(stays), closed(visits), care, unknown)

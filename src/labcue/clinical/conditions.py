@@ -1,16 +1,14 @@
 """Which conditions a diagnosis code stands for."""
 
 import re
-import tomllib
 from functools import lru_cache
-from importlib.resources import files
 from typing import Literal
+
+from labcue.clinical import tables
 
 CodeSystem = Literal["icd10", "icd9", "snomed"]
 
-_TABLE: dict[str, dict[str, list[str]]] = tomllib.loads(
-    (files("labcue.clinical") / "tables/conditions.toml").read_text("utf-8")
-)
+_TABLE: dict[str, dict[str, list[str]]] = tables.load("conditions") | tables.load("charlson")
 CONDITIONS = frozenset(_TABLE)
 
 COMORBIDITIES = (
@@ -41,6 +39,7 @@ _ICD = {
     system: {
         name: re.compile("|".join(prefix for entry in row[system] for prefix in _prefixes(entry)))
         for name, row in _TABLE.items()
+        if system in row
     }
     for system in ("icd10", "icd9")
 }
@@ -49,6 +48,6 @@ _ICD = {
 @lru_cache(maxsize=65536)
 def conditions_of(system: CodeSystem, code: str) -> frozenset[str]:
     if system == "snomed":
-        return frozenset(name for name, row in _TABLE.items() if code.strip() in row["snomed"])
+        return frozenset(name for name, row in _TABLE.items() if code.strip() in row.get("snomed", ()))
     plain = code.strip().upper().replace(".", "")
     return frozenset(name for name, pattern in _ICD[system].items() if pattern.match(plain))

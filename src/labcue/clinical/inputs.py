@@ -2,11 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
 
+from labcue.clinical import charlson, use_of_care
 from labcue.clinical.analytes import ANALYTES
-from labcue.clinical.conditions import COMORBIDITIES
+from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS
+from labcue.clinical.conditions import COMORBIDITIES, CONDITIONS
 from labcue.clinical.derived import sources
 from labcue.clinical.snapshot import Snapshot
+
+# Of a chart, and of how far back a diagnosis counts.
+Fact = Callable[[Snapshot, timedelta | None], float | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,15 +22,35 @@ class Input:
     unit: str
     # A result comes from measured analytes; a fact about the patient is read by a function.
     analytes: tuple[str, ...] = ()
-    fact: Callable[[Snapshot], float | None] | None = None
+    fact: Fact | None = None
+    # The section of the chart without which the fact is unknown.
+    section: str | None = None
 
 
-def _comorbidity_count(chart: Snapshot) -> float | None:
-    return sum(map(chart.ever_had, COMORBIDITIES)) if chart.knows_diagnoses else None
+def _comorbidity_count(chart: Snapshot, lookback: timedelta | None) -> float:
+    return sum(chart.ever_had(name, lookback) for name in COMORBIDITIES)
+
+
+def _charlson_index(chart: Snapshot, lookback: timedelta | None) -> float:
+    return charlson.index(charlson.conditions(chart, lookback))
+
+
+def _has(name: str, chart: Snapshot, lookback: timedelta | None) -> float:
+    return int(name in charlson.conditions(chart, lookback) if name == "aids" else chart.ever_had(name, lookback))
+
+
+def _condition(name: str) -> Input:
+    label = "COPD" if name == "copd" else name.replace("_", " ").capitalize()
+    return Input(label, "1 if recorded", fact=partial(_has, name), section=DIAGNOSES)
 
 
 INPUTS = {
-    "age": Input("Age", "years", fact=lambda chart: chart.age),
-    "sex": Input("Sex", "1 if male", fact=lambda chart: chart.sex and int(chart.sex == "male")),
-    "comorbidity_count": Input("Comorbidities", "of 10", fact=_comorbidity_count),
-} | {name: Input(analyte.label, analyte.unit, sources(name)) for name, analyte in ANALYTES.items()}
+    "age": Input("Age", "years", fact=lambda chart, _: chart.age),
+    "sex": Input("Sex", "1 if male", fact=lambda chart, _: chart.sex and int(chart.sex == "male")),
+    "comorbidity_count": Input("Comorbidities", "of 10", fact=_comorbidity_count, section=DIAGNOSES),
+    "charlson_index": Input("Charlson index", "points", fact=_charlson_index, section=DIAGNOSES),
+    "admissions": Input("Admissions", "a year", fact=lambda c, _: use_of_care.admissions(c), section=ENCOUNTERS),
+    "visits": Input("Visits", "a year", fact=lambda c, _: use_of_care.visits(c), section=ENCOUNTERS),
+    **{f"condition:{name}": _condition(name) for name in sorted(CONDITIONS)},
+    **{name: Input(analyte.label, analyte.unit, sources(name)) for name, analyte in ANALYTES.items()},
+}

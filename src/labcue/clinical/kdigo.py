@@ -9,7 +9,9 @@ from labcue.clinical.results import Result
 G_STAGES = {"G1": 90, "G2": 60, "G3a": 45, "G3b": 30, "G4": 15, "G5": -inf}
 A_STAGES = ("A1", "A2", "A3")
 MG_PER_MMOL = 8.84
+HIGHEST_EGFR = 1000
 
+MODEL_TIER_LIMITS = (0.10, 0.25, 0.50)
 RISK_CATEGORIES = {1: "low", 2: "moderate", 3: "high", 4: "very high"}
 
 # By A stage: (risk category, checks of eGFR and UACR a year).
@@ -38,18 +40,23 @@ def a_stage(uacr: float, *, molar: bool = False) -> str:
     return "A1" if value < a2 else "A2" if value <= a3 else "A3"
 
 
-def g_stages(egfr: Result | None) -> Sequence[str]:
-    """Every stage that the result allows, best first: a bound or an unknown sex may allow several."""
-    stages = list(G_STAGES)
+def egfr_ends(egfr: Result | None) -> tuple[int, int]:
+    """The lowest and highest whole number that the result allows: a bound or an unknown sex leaves a range."""
     if egfr is None:
-        return stages
+        return 0, HIGHEST_EGFR
     low, high = egfr.span or (egfr.value, egfr.value)
     # A lab's ">59" is 60 or more.
     step = 1 if egfr.comparator in ("<", ">") and low.is_integer() else 0
     if egfr.comparator in ("<", "<="):
         low, high = 0, high - step
     elif egfr.comparator:
-        low, high = low + step, 1000
+        low, high = low + step, HIGHEST_EGFR
+    return whole(low), whole(high)
+
+
+def g_stages(egfr: Result | None) -> Sequence[str]:
+    """Every stage that the result allows, best first."""
+    stages, (low, high) = list(G_STAGES), egfr_ends(egfr)
     return stages[stages.index(g_stage(high)) : stages.index(g_stage(low)) + 1]
 
 
@@ -69,7 +76,8 @@ def heat_map(g: str, a: str) -> tuple[int, int]:
 
 def model_tier(risk: float) -> int:
     """By ten-year risk: below 10%, to 25%, to 50%, above."""
-    return 1 + (risk >= 0.10) + (risk >= 0.25) + (risk > 0.50)
+    second, third, fourth = MODEL_TIER_LIMITS
+    return 1 + (risk >= second) + (risk >= third) + (risk > fourth)
 
 
 def combined_tier(kdigo: int, model: int | None) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 
-from labcue.clinical import aki, kdigo
+from labcue.clinical import aki, kdigo, trend
 from labcue.clinical.derived import estimate_gfr
 from labcue.clinical.kfre import Region, kfre
 from labcue.clinical.populations import is_child, is_on_dialysis, is_pregnant
@@ -14,8 +14,8 @@ from labcue.clinical.snapshot import Snapshot
 YEAR = timedelta(days=365)
 STAGING_AGE = 2 * YEAR
 CHRONIC = timedelta(days=90)
-# About what is left of eGFR when creatinine is 1.5 times what it was.
-STEEP_FALL = 0.6
+# KDIGO 2024: repeat within a day from the first, act at once from the second (mmol/L).
+HIGH_POTASSIUM, URGENT_POTASSIUM = 6.0, 6.5
 
 # What the rules read, and how far back.
 ANALYTES = ("creatinine", "egfr_reported", "cystatin_c", "uacr", "urine_albumin", "urine_creatinine")
@@ -62,7 +62,11 @@ class KidneyFindings:
     kfre_region: Region | None = None
     # Conditions that call for yearly tests even without CKD.
     risk_factors: tuple[str, ...] = ()
-    suggestions: tuple[str, ...] = ()
+    # Of eGFR, per year.
+    slope: float | None = None
+    high_potassium: Result | None = None
+    # Hospice care silences every suggestion.
+    hospice: bool = False
     # Why nothing is advised at all.
     silent: str | None = None
 
@@ -73,9 +77,11 @@ def kidney_findings(chart: Snapshot, risk: float | None, region: Region) -> Kidn
     if is_on_dialysis(chart):
         return KidneyFindings(silent="dialysis")
     egfr, uacr = _staging_egfr(chart), chart.latest("uacr", STAGING_AGE)
+    potassium, hospice = _high_potassium(chart), chart.has("hospice")
     injuries = aki.recent_injuries(chart)
     if injury := aki.current_injury(chart, injuries):
-        return KidneyFindings(egfr, uacr, injury=injury, end_stage=chart.has("end_stage_kidney"))
+        end_stage = chart.has("end_stage_kidney")
+        return KidneyFindings(egfr, uacr, injury=injury, end_stage=end_stage, high_potassium=potassium, hospice=hospice)
     if chart.ever_had("kidney_transplant"):
         return KidneyFindings(egfr, uacr, silent="transplant")
     if is_pregnant(chart):
@@ -83,20 +89,18 @@ def kidney_findings(chart: Snapshot, risk: float | None, region: Region) -> Kidn
 
     gs, as_ = kdigo.g_stages(egfr), kdigo.a_stages(uacr)
     diagnosed = chart.has("ckd")
-    ckd = diagnosed or _is_low(egfr) or _is_raised(uacr)
+    ckd = diagnosed or is_low(egfr) or is_raised(uacr)
     risk_factors = tuple(filter(chart.has, ("diabetes", "hypertension")))
     tier = None
     if ckd and (egfr or uacr):
         (best, checks), (worst, _) = kdigo.heat_map(gs[0], as_[0]), kdigo.heat_map(gs[-1], as_[-1])
         tier = Tier(best, None if risk is None else kdigo.model_tier(risk), best < worst, checks)
-    stays_low = _persists(chart.results("egfr", HISTORY), _is_low)
-    fell_from = _fell_from(chart, egfr)
-    uncompared = bool(egfr and _is_low(egfr) and not (diagnosed or stays_low or aki.has_baseline(chart, egfr.time)))
+    stays_low = _persists(chart.results("egfr", HISTORY), is_low)
+    fell_from = trend.steep_fall(chart, HISTORY) if is_low(egfr) else None
+    uncompared = bool(egfr and is_low(egfr) and not (diagnosed or stays_low or aki.has_baseline(chart, egfr.time)))
     in_hospital = any(result and chart.setting(result.time) for result in (egfr, uacr))
     # KFRE is for a stable eGFR.
     unstable = injuries or (uncompared and in_hospital) or (egfr and fell_from and egfr.time - fell_from.time <= YEAR)
-    # A yearly screen belongs to the clinic: acute illness raises UACR by itself.
-    screens = bool(risk_factors) and not chart.setting(chart.at)
     kfre_2y, kfre_5y = (None, None) if unstable else _kidney_failure_risk(chart, egfr, uacr, region)
     return KidneyFindings(
         egfr,
@@ -105,7 +109,7 @@ def kidney_findings(chart: Snapshot, risk: float | None, region: Region) -> Kidn
         a=as_[0] if len(as_) == 1 else None,
         ckd=ckd,
         diagnosed=diagnosed,
-        chronic=diagnosed or stays_low or _persists(chart.results("uacr", HISTORY), _is_raised),
+        chronic=diagnosed or stays_low or _persists(chart.results("uacr", HISTORY), is_raised),
         may_be_acute=uncompared or fell_from is not None,
         fell_from=fell_from,
         after_aki=bool(injuries),
@@ -115,7 +119,9 @@ def kidney_findings(chart: Snapshot, risk: float | None, region: Region) -> Kidn
         kfre_5y=kfre_5y,
         kfre_region=region if kfre_5y is not None else None,
         risk_factors=risk_factors,
-        suggestions=_tests_due(chart, egfr, uacr) if ckd or screens else (),
+        slope=trend.slope(chart),
+        high_potassium=potassium,
+        hospice=hospice,
     )
 
 
@@ -130,23 +136,16 @@ def _staging_egfr(chart: Snapshot) -> Result | None:
     return egfr
 
 
-def _fell_from(chart: Snapshot, egfr: Result | None) -> Result | None:
-    """The best eGFR of the 90 days before this one, or the last before those, if this one is far below it."""
-    if egfr is None or not _is_low(egfr):
-        return None
-    # Creatinine's own, since cystatin C would show a fall that is only a change of method.
-    newest, *earlier = chart.results("egfr", HISTORY)
-    recent = [result for result in earlier if newest.time - result.time <= CHRONIC]
-    candidates = [result for result in earlier[: len(recent) + 1] if result.comparator not in ("<", "<=")]
-    best = max(candidates, key=lambda result: result.value, default=None)
-    return best if best and newest.value <= STEEP_FALL * best.value else None
+def _high_potassium(chart: Snapshot) -> Result | None:
+    result = chart.latest("potassium", aki.WEEK)
+    return result if result and result.value >= HIGH_POTASSIUM and result.comparator not in ("<", "<=") else None
 
 
-def _is_low(egfr: Result | None) -> bool:
+def is_low(egfr: Result | None) -> bool:
     return kdigo.g_stages(egfr)[0] not in ("G1", "G2")
 
 
-def _is_raised(uacr: Result | None) -> bool:
+def is_raised(uacr: Result | None) -> bool:
     return kdigo.a_stages(uacr)[0] != "A1"
 
 
@@ -165,14 +164,9 @@ def _persists(newest_first: Iterable[Result], is_abnormal: Callable[[Result], bo
 def _kidney_failure_risk(
     chart: Snapshot, egfr: Result | None, uacr: Result | None, region: Region
 ) -> tuple[float, float] | tuple[None, None]:
-    if not (egfr and uacr and chart.age and chart.sex and _is_low(egfr)):
+    if not (egfr and uacr and chart.age and chart.sex and is_low(egfr)):
         return None, None
     if egfr.comparator or uacr.comparator or uacr.value == 0:
         return None, None
     patient = (chart.age, chart.sex, egfr.value, uacr.value)
     return kfre(*patient, years=2, region=region), kfre(*patient, years=5, region=region)
-
-
-def _tests_due(chart: Snapshot, egfr: Result | None, uacr: Result | None) -> tuple[str, ...]:
-    tests = {"order-egfr": egfr, "order-uacr": uacr}
-    return tuple(order for order, result in tests.items() if not result or chart.at - result.time > YEAR)

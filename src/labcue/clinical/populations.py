@@ -13,6 +13,7 @@ LONGEST_PREGNANCY = timedelta(weeks=42)
 OLDEST_MOTHER = 55
 # Our own limit, above what a draw just after a dialysis session gives.
 RECOVERED_EGFR, RECOVERY_HISTORY = 45, timedelta(days=5 * 365)
+AFTER_DISCHARGE = timedelta(days=30)
 FRESH_COUNT = timedelta(hours=24)
 NEUTROPENIA = {"neutrophils_abs": 0.5, "wbc": 1.0}  # 10*9/L
 
@@ -48,6 +49,11 @@ def is_in_icu(chart: Snapshot) -> bool:
     return chart.setting(chart.at) is Setting.ICU
 
 
+def is_fresh_from_hospital(chart: Snapshot) -> bool:
+    admitted = [stay for stay in chart.chart.stays if stay.setting >= Setting.INPATIENT and stay.start <= chart.at]
+    return bool(chart.setting(chart.at)) or any(stay.end >= chart.at - AFTER_DISCHARGE for stay in admitted)
+
+
 def neutropenia(chart: Snapshot) -> Result | None:
     """The result that shows neutropenia, if the newest neutrophils or WBC do."""
     newest = [chart.latest(analyte, FRESH_COUNT) for analyte in NEUTROPENIA]
@@ -68,6 +74,9 @@ EXCLUSIONS = {
     "child": Exclusion("the patient is a child (under 18)", is_child),
     "pregnant": Exclusion("the patient is pregnant", is_pregnant),
     "dialysis": Exclusion("the patient is on dialysis", is_on_dialysis),
+    "metastatic_cancer": Exclusion("the patient has metastatic cancer", lambda c: c.ever_had("metastatic_cancer")),
+    "severe_liver": Exclusion("the patient has severe liver disease", lambda chart: chart.ever_had("severe_liver")),
+    "hospital": Exclusion("the patient is in hospital, or was within 30 days", is_fresh_from_hospital),
     "icu": Exclusion("the patient is in the ICU", is_in_icu),
     "neutropenia": Exclusion(
         "the patient has neutropenia (WBC below 1 or neutrophils below 0.5)",

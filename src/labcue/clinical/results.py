@@ -1,7 +1,7 @@
 """A result in its canonical unit, or the reason why it cannot be used."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from enum import IntEnum, StrEnum
 from typing import Literal
 
@@ -47,8 +47,14 @@ class Fault(StrEnum):
     UNREADABLE_CODE = "diagnosis in no known code system"
 
 
+# These are the ordinary course of lab work.
+ROUTINE = frozenset({Fault.REPLACED, Fault.PENDING})
+# These hide no true value of this patient.
+VOID = frozenset({Fault.RETRACTED, Fault.CANCELLED, Fault.OTHER_PATIENT})
 # The time of such an entry is at best a guess.
 UNDATED = frozenset({Fault.NO_TIME, Fault.FUTURE_TIME})
+# How far a time without an offset may be from UTC.
+ANY_ZONE = timedelta(hours=14)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +71,13 @@ class SetAside:
     @property
     def reason(self) -> str:
         return f"{self.fault}: {self.detail}" if self.detail else str(self.fault)
+
+    def may_be_after(self, time: datetime) -> bool:
+        if self.time and self.fault not in UNDATED:
+            return self.time > time
+        # It was drawn no later than it was issued, if it says when that was.
+        issued = NEVER if self.known == ALWAYS else self.known
+        return min(issued, self.time + ANY_ZONE if self.time else NEVER) > time
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from labcue.clinical.plan import Advice, Plan
 from labcue.clinical.populations import FRESH_COUNT, is_child, is_in_icu, neutropenia
 from labcue.clinical.results import Result
 from labcue.clinical.snapshot import Snapshot
@@ -21,7 +22,6 @@ class SepsisFindings:
     # With a blood cancer: the patient's highest earlier score of the last 30 days.
     own_baseline: float | None = None
     lactate: Result | None = None
-    suggestions: tuple[str, ...] = ()
 
 
 def counts_as_alert(score: float, own_baseline: float | None) -> bool:
@@ -29,14 +29,19 @@ def counts_as_alert(score: float, own_baseline: float | None) -> bool:
     return own_baseline is None or score > own_baseline
 
 
-def sepsis_findings(chart: Snapshot, *, flagged: bool, own_baseline: float | None) -> SepsisFindings:
+def sepsis_findings(chart: Snapshot, *, own_baseline: float | None) -> SepsisFindings:
     if chart.has_died or is_child(chart) or is_in_icu(chart):
         return SepsisFindings()
-    missing = [name for name in ANALYTES if chart.latest(name, FRESH_COUNT) is None]
     return SepsisFindings(
         neutropenia=neutropenia(chart),
         blood_cancer=chart.has("blood_cancer"),
         own_baseline=own_baseline,
         lactate=chart.latest("lactate", FRESH_COUNT),
-        suggestions=tuple(f"order-{name}" for name in missing) if flagged else (),
     )
+
+
+def sepsis_plan(chart: Snapshot, *, flagged: bool) -> Plan:
+    """Tests only, and never a drug."""
+    missing = [f"order-{name}" for name in ANALYTES if flagged and chart.latest(name, FRESH_COUNT) is None]
+    wanted = [name for name in missing if not chart.care.has_order(name, FRESH_COUNT)]
+    return Plan([Advice(name, "there is no result of the last 24 hours") for name in wanted])

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
 
+from labcue.clinical.care import Care
 from labcue.clinical.chart import CLOCK_SKEW, DIAGNOSES, Chart, Diagnosis
 from labcue.clinical.derived import between
-from labcue.clinical.results import Result, SetAside
+from labcue.clinical.results import ALWAYS, Fault, Result, SetAside
 from labcue.clinical.stays import Setting, setting_at
 
 
@@ -61,9 +62,10 @@ class Snapshot:
     def diagnoses(self, condition: str) -> list[Diagnosis]:
         return [entry for entry in self._diagnoses if condition in entry.conditions]
 
-    def ever_had(self, condition: str) -> bool:
-        """False is also the answer when the diagnoses are unknown: see `knows_diagnoses`."""
-        return any(entry.confirmed for entry in self.diagnoses(condition))
+    def ever_had(self, condition: str, lookback: timedelta | None = None) -> bool:
+        """A diagnosis without a date is within any look-back. False is also the answer when diagnoses are unknown."""
+        since = self.at - lookback if lookback else ALWAYS
+        return any(e.confirmed and (e.known >= since or e.known == ALWAYS) for e in self.diagnoses(condition))
 
     def has(self, condition: str) -> bool:
         return any(entry.confirmed and entry.ended > self.at for entry in self.diagnoses(condition))
@@ -71,6 +73,15 @@ class Snapshot:
     @property
     def knows_diagnoses(self) -> bool:
         return DIAGNOSES not in self.chart.unknown
+
+    @property
+    def unmapped_codes(self) -> int:
+        unreadable = [e for e in self.chart.set_aside if e.fault is Fault.UNREADABLE_CODE and e.known <= self.at]
+        return len(unreadable) + sum(entry.unmapped for entry in self._diagnoses)
+
+    @cached_property
+    def care(self) -> Care:
+        return Care(self.chart.care, self.at)
 
     @cached_property
     def _diagnoses(self) -> list[Diagnosis]:

@@ -1,20 +1,26 @@
 """What a site says about its own codes, units, wards and time zone: the [site] settings."""
 
+from collections import defaultdict
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from labcue.clinical.analytes import BY_LOINC, MEASURED, Analyte
 from labcue.clinical.conditions import CONDITIONS, CodeSystem, conditions_of
+from labcue.clinical.drugs import CLASSES, by_atc, by_rxnorm
 from labcue.clinical.kfre import Region
+from labcue.clinical.orders import ORDERS
 from labcue.connectors.concept_maps import loinc_mappings
 from labcue.errors import SettingsError
 
 LOINC = ("http://loinc.org", "urn:oid:2.16.840.1.113883.6.1")
 SNOMED = "http://snomed.info/sct"
+RXNORM = ("http://www.nlm.nih.gov/research/umls/rxnorm", "urn:oid:2.16.840.1.113883.6.88")
+ATC = ("http://www.whocc.no/atc", "http://fhir.de/CodeSystem/bfarm/atc", "urn:oid:2.16.840.1.113883.6.73")
 
 DIAGNOSIS_SYSTEMS: dict[str, CodeSystem] = {
     "http://hl7.org/fhir/sid/icd-10": "icd10",
@@ -61,10 +67,21 @@ class LocalCode(BaseModel):
         return self
 
 
-def _known_condition(name: str) -> str:
-    if name not in CONDITIONS:
-        raise ValueError(f"no condition {name!r}; choose from {', '.join(sorted(CONDITIONS))}")
-    return name
+class OrderCode(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    system: str = Field(pattern=r"^\S+$")
+    code: str = Field(pattern=r"^\S+( \S+)*$")
+    display: str = Field(pattern=r"\S")
+
+
+def _one_of(names: Collection[str], kind: str) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in names:
+            raise ValueError(f"no {kind} {name!r}; choose from {', '.join(sorted(names))}")
+        return name
+
+    return AfterValidator(check)
 
 
 class Site(BaseModel):
@@ -75,7 +92,11 @@ class Site(BaseModel):
     icu_locations: frozenset[str] = frozenset()
     # By system, then by code.
     codes: dict[str, dict[str, LocalCode]] = {}
-    conditions: dict[str, dict[str, list[Annotated[str, AfterValidator(_known_condition)]]]] = {}
+    conditions: dict[str, dict[str, list[Annotated[str, _one_of(CONDITIONS, "condition")]]]] = {}
+    drugs: dict[str, dict[str, list[Annotated[str, _one_of(CLASSES, "drug class")]]]] = {}
+    orders: dict[Annotated[str, _one_of(ORDERS, "order")], OrderCode] = {}
+    # Not every EHR has the resource, and a search that always fails would withhold every drug.
+    medication_statements: bool = True
     diagnosis_systems: dict[str, CodeSystem] = {}
     concept_maps: list[Path] = []
 
@@ -98,6 +119,33 @@ class Site(BaseModel):
         if kind := self.diagnosis_systems.get(system) or DIAGNOSIS_SYSTEMS.get(system):
             return conditions_of(kind, code).union(own or ())
         return None if own is None else frozenset(own)
+
+    def settles(self, system: str, code: str) -> bool:
+        """Whether a code that names none of our conditions is none of them. A SNOMED CT concept may be a descendant."""
+        kind = self.diagnosis_systems.get(system) or DIAGNOSIS_SYSTEMS.get(system)
+        return kind in ("icd10", "icd9") or code in self.conditions.get(system, {})
+
+    def drug_classes(self, system: str, code: str) -> frozenset[str] | None:
+        """None for a code that could be any drug."""
+        if (own := self.drugs.get(system, {}).get(code)) is not None:
+            return frozenset(own)
+        # A whole ATC code says what a drug is not, which a product code or an ATC group does not.
+        if system in ATC:
+            return by_atc(code) or (frozenset() if len(code) == 7 else None)
+        return (by_rxnorm(code) or None) if system in RXNORM else None
+
+    @cached_property
+    def order_map(self) -> dict[tuple[str, str], set[str]]:
+        """Every (system, code) of a ServiceRequest, with the orders of ours whose job it does."""
+        names: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for name, order in ORDERS.items():
+            keys = [key for key, mapped in self.code_map.items() if mapped.analyte.name in order.analytes]
+            keys += [(system, code) for system in LOINC for code in (order.loinc, *order.panels) if code]
+            keys += [(SNOMED, order.snomed)] if order.snomed else []
+            keys += [(own.system, own.code)] if (own := self.orders.get(name)) else []
+            for key in keys:
+                names[key].add(name)
+        return dict(names)
 
     def is_icu(self, *names: str | None) -> bool:
         return any(name and name.strip().casefold() in self._icu_names for name in names)

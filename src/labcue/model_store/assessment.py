@@ -4,12 +4,17 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from labcue.clinical.kidney import KidneyFindings
+from labcue.clinical.mortality import MortalityFindings
+from labcue.clinical.plan import Plan
 from labcue.clinical.results import Result, SetAside
 from labcue.clinical.sepsis import SepsisFindings
 from labcue.model_store.explain import WhatIf
 from labcue.model_store.levels import Score
 from labcue.model_store.manifest import Level, Manifest
+from labcue.model_store.next_test import NextTest
 from labcue.model_store.selection import Selected, Status
+
+Findings = KidneyFindings | MortalityFindings | SepsisFindings
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +28,13 @@ class Assessment:
     level: Level | None
     # Lowest risk first: the inputs that raise this patient's risk the most lead.
     why: list[WhatIf]
-    findings: KidneyFindings | SepsisFindings | None
+    next_tests: tuple[NextTest, ...]
+    findings: Findings | None
+    plan: Plan
+    # The drug classes and orders of ours among those that the clinician is writing.
+    drafted: frozenset[str]
+    # Diagnoses that may be one of our conditions without our knowing.
+    unmapped_codes: int
     set_aside: list[SetAside]
     # The part of `set_aside` that a clinician must hear of.
     unusable: list[SetAside]

@@ -65,6 +65,12 @@ class Selection(Record):
     any_of: list[str] = []
     excluded: list[str] = []
     at_home_only: bool = False
+    # How long a diagnosis counts after it was recorded. Without it, for good.
+    lookback_days: int | None = Field(None, gt=0, le=40_000)
+
+    @cached_property
+    def lookback(self) -> timedelta | None:
+        return timedelta(days=self.lookback_days) if self.lookback_days else None
 
     @cached_property
     def by_name(self) -> dict[str, InputSpec]:
@@ -136,7 +142,7 @@ class Manifest(Selection):
     horizon_hours: float = Field(gt=0)
     population: str
     # The clinical rules that go with the model.
-    rules: Literal["sepsis", "kidney"] | None = None
+    rules: Literal["sepsis", "kidney", "mortality"] | None = None
     # Inputs that only make sense changed together, by the name that an explanation gives them.
     explained_together: dict[str, list[str]] = {}
     thresholds: list[Threshold] = []
@@ -158,4 +164,6 @@ class Manifest(Selection):
             raise ValueError("explained_together names what is no input of the graph")
         if self.rules == "sepsis" and [t.level for t in self.thresholds] != ["elevated", "high"]:
             raise ValueError("the sepsis rules need an elevated and a high threshold, in that order")
+        if self.rules == "mortality" and [t.level for t in self.thresholds] != ["elevated"]:
+            raise ValueError("the mortality rules need an elevated threshold, and no other")
         return self

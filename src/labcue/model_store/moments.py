@@ -1,13 +1,13 @@
 """The times at which a chart had something new for a model."""
 
 from collections import defaultdict
-from datetime import datetime
+from datetime import UTC, datetime
 
-from labcue.clinical.chart import Chart
+from labcue.clinical.chart import SHIFTED, Chart
 from labcue.clinical.inputs import INPUTS
-from labcue.clinical.results import UNDATED
+from labcue.clinical.results import ALWAYS, NEVER, ROUTINE, UNDATED
 from labcue.model_store.manifest import Selection
-from labcue.model_store.unusable import ROUTINE, main_sources
+from labcue.model_store.unusable import main_sources
 
 
 def moments(chart: Chart, selection: Selection, now: datetime) -> list[datetime]:
@@ -15,6 +15,8 @@ def moments(chart: Chart, selection: Selection, now: datetime) -> list[datetime]
 
     A required result that was set aside counts too: else the last good result would pass for the newest.
     """
+    if not selection.needed_results:
+        return _days_with_news(chart, selection, now)
     times: set[datetime] = set()
     draws: dict[datetime, dict[str, list[datetime]]] = defaultdict(lambda: defaultdict(list))
     for spec in selection.needed_results:
@@ -32,6 +34,20 @@ def moments(chart: Chart, selection: Selection, now: datetime) -> list[datetime]
     dated = [entry for entry in chart.set_aside if entry.time and entry.fault not in ROUTINE | UNDATED]
     times.update(entry.known for entry in dated if entry.analyte in required)
     return sorted(times) or [_last_word(chart, selection, now)]
+
+
+def _days_with_news(chart: Chart, selection: Selection, now: datetime) -> list[datetime]:
+    """For a model that needs no result: the last time on each day with a new diagnosis, encounter or input."""
+    times = [
+        *(entry.known for entry in chart.diagnoses),
+        # An encounter that is still open has only a made-up end.
+        *(stay.end if stay.end <= now or stay.start > now else stay.start for stay in chart.visits),
+        *(result.known for spec in selection.inputs for result in chart.results.get(spec.name, ())),
+    ]
+    dated = sorted(time for time in times if ALWAYS < time < NEVER)
+    # Only a date-shifted chart lies in the future.
+    past = [time for time in dated if time <= now] or [time for time in dated if time > now + SHIFTED]
+    return list({time.astimezone(UTC).date(): time for time in past}.values()) or [now]
 
 
 def _last_word(chart: Chart, selection: Selection, now: datetime) -> datetime:

@@ -2,16 +2,27 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import NamedTuple
 
-from labcue.clinical import kidney, sepsis
+from labcue.clinical import kidney, kidney_care, mortality, sepsis
+from labcue.clinical.care import Kind
 from labcue.clinical.inputs import INPUTS
 from labcue.clinical.populations import EXCLUSIONS
 from labcue.model_store.manifest import Manifest
 
+
+class _Rules(NamedTuple):
+    essential: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    history: timedelta = timedelta(0)
+    care: tuple[Kind, ...] = ()
+
+
 _RULES = {
-    "sepsis": (sepsis.ANALYTES, sepsis.HISTORY),
-    "kidney": (kidney.ANALYTES, kidney.HISTORY),
-    None: ((), timedelta(0)),
+    "sepsis": _Rules(sepsis.ANALYTES, (), sepsis.HISTORY, (Kind.ORDER,)),
+    "kidney": _Rules(kidney.ANALYTES, kidney_care.ANALYTES, kidney.HISTORY, tuple(Kind)),
+    "mortality": _Rules((), mortality.ANALYTES, mortality.HISTORY, (Kind.ORDER,)),
+    None: _Rules(),
 }
 
 
@@ -23,6 +34,10 @@ class Needs:
     history: timedelta
     # How long a result counts as an input.
     max_age: timedelta
+    # The sections of a chart that a required input comes from.
+    sections: frozenset[str]
+    care: tuple[Kind, ...]
+    asks_pregnancy: bool
 
     @property
     def analytes(self) -> tuple[str, ...]:
@@ -30,16 +45,20 @@ class Needs:
 
 
 def needs_of(manifest: Manifest) -> Needs:
-    for_rules, history = _RULES[manifest.rules]
+    rules = _RULES[manifest.rules]
     decisive = [*manifest.needed_results, *(spec for spec in manifest.inputs if spec.marker)]
     essential = dict.fromkeys(
         [
             *(analyte for spec in decisive for analyte in INPUTS[spec.name].analytes),
             *(analyte for name in manifest.excluded for analyte in EXCLUSIONS[name].analytes),
-            *for_rules,
+            *rules.essential,
         ]
     )
-    others = dict.fromkeys(analyte for spec in manifest.inputs for analyte in INPUTS[spec.name].analytes)
+    others = dict.fromkeys(
+        [*(name for spec in manifest.inputs for name in INPUTS[spec.name].analytes), *rules.optional]
+    )
     max_age = max(spec.max_age for spec in manifest.inputs)
     optional = tuple(analyte for analyte in others if analyte not in essential)
-    return Needs(tuple(essential), optional, max(history, max_age), max_age)
+    sections = frozenset(filter(None, (INPUTS[spec.name].section for spec in manifest.inputs if spec.required)))
+    history, asks_pregnancy = max(rules.history, max_age), "pregnant" in manifest.excluded or Kind.DRUG in rules.care
+    return Needs(tuple(essential), optional, history, max_age, sections, rules.care, asks_pregnancy)

@@ -47,7 +47,8 @@ def select(chart: Snapshot, selection: Selection) -> Selected:
     results: dict[str, Result] = {}
     for spec in selection.inputs:
         if fact := INPUTS[spec.name].fact:
-            if (value := fact(chart)) is not None:
+            is_known = INPUTS[spec.name].section not in chart.chart.unknown
+            if is_known and (value := fact(chart, selection.lookback)) is not None:
                 values[spec.name] = value
         elif result := chart.latest(spec.name, spec.max_age, at_home=selection.at_home_only):
             results[spec.name] = result

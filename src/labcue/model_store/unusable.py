@@ -1,21 +1,12 @@
 """Results that were set aside, and so may hide news about the patient."""
 
-from datetime import timedelta
-
 from labcue.clinical.derived import is_main_source
 from labcue.clinical.inputs import INPUTS
 from labcue.clinical.populations import EXCLUSIONS
-from labcue.clinical.results import ALWAYS, NEVER, UNDATED, Fault, Result, SetAside
+from labcue.clinical.results import ROUTINE, VOID, Fault, Result, SetAside
 from labcue.clinical.snapshot import Snapshot
 from labcue.model_store.manifest import InputSpec, Selection
 from labcue.model_store.selection import Selected, Status
-
-# These are the ordinary course of lab work.
-ROUTINE = frozenset({Fault.REPLACED, Fault.PENDING})
-# These hide no true value of this patient, so they matter only when nothing is left to score.
-VOID = frozenset({Fault.RETRACTED, Fault.CANCELLED, Fault.OTHER_PATIENT})
-# How far a time without an offset may be from UTC.
-ANY_ZONE = timedelta(hours=14)
 
 
 def main_sources(spec: InputSpec) -> list[str]:
@@ -25,6 +16,7 @@ def main_sources(spec: InputSpec) -> list[str]:
 def unusable_results(chart: Snapshot, selection: Selection, selected: Selected) -> list[SetAside]:
     """Those that could have changed the answer, and for which the chart has no usable result as new."""
     status = selected.refusal.status if selected.refusal else Status.SCORED
+    # A retraction matters only when nothing is left to score.
     ignored = ROUTINE if status is Status.ABSTAINED else ROUTINE | VOID
     found = []
     for spec in selection.needed_results:
@@ -50,10 +42,4 @@ def unusable_results(chart: Snapshot, selection: Selection, selected: Selected) 
 
 
 def _may_be_newer(entry: SetAside, usable: Result | None) -> bool:
-    if usable is None:
-        return True
-    if entry.fault in UNDATED or entry.time is None:
-        # It was drawn no later than it was issued, if it says when that was.
-        hints = [entry.time + ANY_ZONE] if entry.time else []
-        return min([*hints, *([entry.known] if entry.known != ALWAYS else [])], default=NEVER) > usable.time
-    return entry.time > usable.time
+    return usable is None or entry.may_be_after(usable.time)

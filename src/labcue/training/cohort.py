@@ -15,6 +15,7 @@ from labcue.clinical.chart import Chart, Diagnosis, build_chart
 from labcue.clinical.person import Person, Sex
 from labcue.clinical.results import measure
 from labcue.clinical.snapshot import Snapshot
+from labcue.clinical.stays import Stay
 from labcue.errors import InputError
 from labcue.model_store.manifest import Selection
 from labcue.model_store.selection import select
@@ -54,6 +55,8 @@ def one_draw_chart(
     sex: Sex | None,
     values: Mapping[str, tuple[float, str]],
     diagnoses: Sequence[Diagnosis] = (),
+    visits: Sequence[Stay] = (),
+    unknown: frozenset[str] = frozenset(),
 ) -> Chart:
     """`values` maps each analyte to its value, or NaN, and the unit that the file has it in."""
     entries = [
@@ -62,7 +65,9 @@ def one_draw_chart(
         if not isnan(value)
     ]
     born = None if isnan(age) else date(DRAWN.year - int(age), 1, 1)
-    return build_chart(patient, Person(born, sex), entries, diagnoses=diagnoses)
+    stays = [visit for visit in visits if visit.setting]
+    person = Person(born, sex)
+    return build_chart(patient, person, entries, diagnoses=diagnoses, stays=stays, visits=visits, unknown=unknown)
 
 
 def build_cohort(examples: Iterable[Example], selection: Selection) -> Cohort:

@@ -27,7 +27,7 @@ def package(
     onnx = to_onnx(model, len(selection.columns))
     check_parity(onnx, model, x, np.random.default_rng(seed))
     inputs = [
-        item if item.marker else item.model_copy(update={"quantiles": _quantiles(rows[item.name])})
+        item if item.marker else item.model_copy(update={"quantiles": quantiles(rows[item.name])})
         for item in selection.inputs
     ]
     manifest = Manifest(
@@ -41,7 +41,7 @@ def package(
     return manifest, onnx
 
 
-def _quantiles(values: "pd.Series[float]") -> dict[float, float]:
+def quantiles(values: "pd.Series[float]") -> dict[float, float]:
     return {level: rounded(values.quantile(level, interpolation="nearest")) for level in QUANTILES}
 
 

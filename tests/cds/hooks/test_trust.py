@@ -9,7 +9,7 @@ from joserfc import jwt
 from joserfc.jwk import ECKey, KeySet, OctKey, RSAKey
 
 from tests.support.hooks import request
-from tests.support.resources import NOW, patient
+from tests.support.resources import NOW, bundle, lab, patient
 
 ISSUER, PUBLIC, JWKS = "https://ehr.example", "https://cds.example/labcue", "https://ehr.example/jwks"
 EC, NEXT = (ECKey.generate_key("P-384", {"kid": kid}) for kid in ("ec", "next"))
@@ -29,7 +29,7 @@ def unsigned():
 
 
 def post(labcue, bearer, service="sepsis"):
-    body = request(prefetch={"patient": patient(), "labs": None})
+    body = request(prefetch={"patient": patient(), "labs": bundle(lab("wbc", 0.4))})
     return labcue.post(f"/cds-services/{service}", json=body, headers={"Authorization": f"Bearer {bearer}"})
 
 
@@ -103,6 +103,31 @@ def test_discovery_needs_a_token_of_its_own(guarded):
         401,
         200,
     ]
+
+
+def test_feedback_needs_a_token_of_its_own(guarded):
+    labcue = guarded()
+    headers = [
+        {"Authorization": f"Bearer {token(aud=f'{PUBLIC}/cds-services/sepsis{path}')}"} for path in ("", "/feedback")
+    ]
+    assert [
+        labcue.post("/cds-services/sepsis/feedback", json={"feedback": []}, headers=h).status_code for h in headers
+    ] == [401, 200]
+
+
+def test_one_tenant_cannot_answer_anothers_card(guarded):
+    labcue = guarded()
+    [card] = post(labcue, token(tenant="a")).json()["cards"]
+    body = {"feedback": [{"card": card["uuid"], "outcome": "overridden", "outcomeTimestamp": NOW.isoformat()}]}
+    for tenant, recorded in (("b", 0), ("a", 1)):
+        bearer = token(aud=f"{PUBLIC}/cds-services/sepsis/feedback", tenant=tenant)
+        assert (
+            labcue.post(
+                "/cds-services/sepsis/feedback", json=body, headers={"Authorization": f"Bearer {bearer}"}
+            ).json()["recorded"]
+            == recorded
+        )
+    assert [len(post(labcue, token(tenant=tenant)).json()["cards"]) for tenant in "ab"] == [0, 1]
 
 
 def test_a_rotated_key_is_picked_up_and_the_old_one_dropped(guarded, keys):

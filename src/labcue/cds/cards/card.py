@@ -1,17 +1,30 @@
 """A card before it goes on the wire."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
+
+from labcue.clinical.plan import Advice
 
 Indicator = Literal["info", "warning"]
 
+LONGEST_SUMMARY = 139
+
 
 class Card(NamedTuple):
-    # Letters only and never changed: Epic remembers an override against it.
+    # Letters and digits only, and never changed: Epic remembers an override against it.
     topic: str
     indicator: Indicator
     summary: str
     # Markdown, made of our own words and numbers. No text from a chart goes in.
     detail: str
+    # How bad things are. A rise of 1 in any, or a new key, ends an override.
+    grades: Mapping[str, float]
+    offers: tuple[Advice, ...] = ()
+    # An override quiets such a card for a day at most.
+    acute: bool = True
+
+    def is_worse_than(self, grades: Mapping[str, float]) -> bool:
+        return any(name not in grades or grade >= grades[name] + 1 for name, grade in self.grades.items())
 
 
 def paragraphs(*parts: str | None) -> str:

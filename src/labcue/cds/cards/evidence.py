@@ -7,9 +7,8 @@ from datetime import tzinfo
 from labcue.cds.cards.wording import label, listing, number, percent, when, with_unit
 from labcue.clinical.analytes import ANALYTES
 from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, LOCATIONS
-from labcue.clinical.results import Result, Standing
+from labcue.clinical.results import ROUTINE, Result, Standing
 from labcue.model_store.assessment import Assessment
-from labcue.model_store.unusable import ROUTINE
 
 MOST_REASONS = 3
 # An input is named as a reason when its typical value would take a tenth or more off the risk.

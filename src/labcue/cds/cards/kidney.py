@@ -1,13 +1,14 @@
-"""Kidney cards: acute injury, else CKD with its tier, else the yearly tests."""
+"""Kidney cards: acute injury, else CKD with its tier and care gaps, else the yearly tests."""
 
 from datetime import tzinfo
 
-from labcue.cds.cards import evidence
-from labcue.cds.cards.card import Card, paragraphs, section
-from labcue.cds.cards.wording import amount, label, listing, number, percent, with_unit
+from labcue.cds.cards import advice, evidence, potassium
+from labcue.cds.cards.aki import aki_card
+from labcue.cds.cards.card import LONGEST_SUMMARY, Card, paragraphs, section
+from labcue.cds.cards.wording import amount, label, listing, percent
 from labcue.clinical import kdigo
-from labcue.clinical.aki import Injury
 from labcue.clinical.kidney import KidneyFindings, Tier
+from labcue.clinical.orders import ORDERS
 from labcue.model_store.assessment import Assessment
 
 TIMES = {1: "once", 2: "twice", 3: "3 times", 4: "at least 4 times"}
@@ -16,77 +17,84 @@ REGIONS = {"north-america": "North American", "elsewhere": "non-North American"}
 
 def kidney_cards(assessment: Assessment, findings: KidneyFindings, zone: tzinfo, *, clinician: bool) -> list[Card]:
     if findings.injury:
-        return [_injury(assessment, findings, findings.injury, zone)]
+        return [aki_card(assessment, findings, findings.injury, zone)]
     if findings.tier:
         return [_ckd(assessment, findings, findings.tier, zone, clinician=clinician)]
-    return [_tests_due(assessment, findings, zone)] if findings.suggestions else []
-
-
-def _injury(assessment: Assessment, findings: KidneyFindings, injury: Injury, zone: tzinfo) -> Card:
-    peak = f" (peak {amount(injury.peak)})" if injury.peak else ""
-    rise = f"creatinine {with_unit(injury.creatinine)}{peak}, up from {number(injury.baseline)}"
-    dialysis = "End-stage disease is recorded: on dialysis, such a rise is no injury." if findings.end_stage else None
-    basis = (
-        "the median of the year before, since the week before the rise has no result. The rise may have been slower."
-        if injury.distant_baseline
-        else "the lowest result in the 7 days before the rise."
-    )
-    detail = paragraphs(
-        section("Next", "Look for the cause, review volume status and drugs, and repeat the creatinine."),
-        section("Why", f"KDIGO 2012 creatinine criteria. The baseline is {basis}"),
-        section("How sure", dialysis, "Urine output is not read. CKD is not staged during an acute injury."),
-        evidence.values_table(filter(None, [injury.creatinine, injury.peak]), zone),
-        section("Note", *evidence.caveats(assessment)),
-        evidence.provenance(assessment, by_rule=True),
-    )
-    name = "Possible acute kidney injury (AKI)" if injury.possible else "Acute kidney injury (AKI)"
-    stage = "possibly stage" if injury.distant_baseline and not injury.possible else "stage"
-    return Card("aki", "warning", f"{name}, {stage} {injury.stage}: {rise}.", detail)
+    return [_tests_due(assessment, findings, zone)] if assessment.plan.advice else []
 
 
 def _ckd(assessment: Assessment, findings: KidneyFindings, tier: Tier, zone: tzinfo, *, clinician: bool) -> Card:
-    name = " ".join(filter(None, ["CKD" if findings.chronic else "Possible CKD", findings.g, findings.a]))
-    provisional = " (provisional)" if findings.after_aki or findings.in_hospital else ""
-    floor = " or higher" if tier.at_least and tier.tier < 4 else " of 4"
-    checks = f"eGFR and UACR {TIMES[tier.checks_a_year]} a year"
-    action = f"check {checks}" if findings.chronic else "confirm with a repeat test"
-    if findings.may_be_acute:
-        action = "acute injury is not ruled out, so repeat the creatinine soon"
-    if findings.fell_from and findings.egfr:
-        fall = f"eGFR fell from {amount(findings.fell_from)} to {amount(findings.egfr)}"
-        action = f"{fall}, which may be acute. Look for the cause"
-
+    plan = assessment.plan
     staged = [result for result in (findings.egfr, findings.uacr) if result]
     used = list(assessment.selected.results.values()) if assessment.score else []
     notes = {r: "for the model" for r in used if r.analyte in ("egfr", "uacr") and r not in staged}
+    values = [*staged, *plan.evidence, *used, *filter(None, [findings.fell_from, findings.high_potassium])]
     detail = paragraphs(
-        section("Next", _follow_up(findings, checks), _measure(findings)),
+        section("Next", potassium.step(findings), _follow_up(findings, tier), *plan.notes),
+        advice.plan_sections(assessment),
         section("Tier", _kdigo_tier(tier), _model_tier(assessment, tier, clinician=clinician)),
-        section("Kidney failure", _kfre(findings)),
+        section("Outlook", _kfre(findings), _trend(findings)),
         section("How sure", *_how_sure(findings)),
         section("Why", evidence.reasons(assessment) if clinician else None),
-        evidence.values_table([*staged, *used, *filter(None, [findings.fell_from])], zone, notes),
+        evidence.values_table(values, zone, notes),
         section("Note", *evidence.caveats(assessment)),
         evidence.provenance(assessment),
     )
-    summary = f"{name}{provisional}, tier {tier.tier}{floor}: {action}."
-    return Card("ckd", "warning" if tier.tier == 4 or findings.fell_from else "info", summary, detail)
+    acute = bool(findings.fell_from or findings.high_potassium)
+    grades = {
+        "tier": tier.tier,
+        "g": list(kdigo.G_STAGES).index(kdigo.g_stages(findings.egfr)[0]),
+        "a": kdigo.A_STAGES.index(kdigo.a_stages(findings.uacr)[0]),
+        **dict.fromkeys([*plan.suggestions, *(["fall"] if findings.fell_from else [])], 1),
+        **potassium.grades(findings),
+    }
+    is_pressing = acute or (tier.tier == 4 and not findings.hospice)
+    summary = _summary(assessment, findings, tier)
+    return Card("ckd", "warning" if is_pressing else "info", summary, detail, grades, tuple(plan.advice), acute)
 
 
-def _measure(findings: KidneyFindings) -> str | None:
-    return f"Measure {_due(findings)}: there is no usable result of the last year." if findings.suggestions else None
-
-
-def _due(findings: KidneyFindings) -> str:
-    return listing([label(order.removeprefix("order-")) for order in findings.suggestions])
-
-
-def _follow_up(findings: KidneyFindings, checks: str) -> str:
+def _summary(assessment: Assessment, findings: KidneyFindings, tier: Tier) -> str:
+    name = " ".join(filter(None, ["CKD" if findings.chronic else "Possible CKD", findings.g, findings.a]))
+    provisional = " (provisional)" if findings.after_aki or findings.in_hospital else ""
+    floor = " or higher" if tier.at_least and tier.tier < 4 else " of 4"
+    start = f"{name}{provisional}, tier {tier.tier}{floor}"
+    if urgent := potassium.action(findings):
+        return f"{start}: {urgent}."
+    if findings.hospice:
+        return f"{start}: in hospice care, nothing is suggested."
+    if findings.fell_from and findings.egfr:
+        fall = f"eGFR fell from {amount(findings.fell_from)} to {amount(findings.egfr)}"
+        return f"{start}: {fall}, which may be acute. Look for the cause."
     if findings.may_be_acute:
-        return f"Repeat the creatinine soon. If eGFR stays low for 3 months, check {checks}."
+        return f"{start}: acute injury is not ruled out, so repeat the creatinine soon."
+    if offers := assessment.plan.advice:
+        # Treatment before tests, and as many as fit.
+        offers = sorted(offers, key=lambda item: ORDERS[item.name].kind == "test")
+        drafts = (f"{start}: consider {advice.titles(offers, most)}." for most in range(len(offers), 0, -1))
+        return next(draft for draft in drafts if len(draft) <= LONGEST_SUMMARY)
+    return f"{start}: {f'check {_checks(tier)}' if findings.chronic else 'confirm with a repeat test'}."
+
+
+def _checks(tier: Tier) -> str:
+    return f"eGFR and UACR {TIMES[tier.checks_a_year]} a year"
+
+
+def _follow_up(findings: KidneyFindings, tier: Tier) -> str:
+    if findings.hospice:
+        return "The patient is in hospice care, so nothing is suggested."
+    if findings.may_be_acute:
+        return f"Repeat the creatinine soon. If eGFR stays low for 3 months, check {_checks(tier)}."
     if findings.chronic:
-        return f"Check {checks}."
-    return f"Repeat the abnormal test; CKD needs it to persist for 3 months. If it does, check {checks}."
+        return f"At this tier, check {_checks(tier)}."
+    return f"Repeat the abnormal test; CKD needs it to persist for 3 months. If it does, check {_checks(tier)}."
+
+
+def _trend(findings: KidneyFindings) -> str | None:
+    if findings.slope is None:
+        return None
+    if abs(findings.slope) < 1:
+        return "eGFR has been steady."
+    return f"eGFR has {'fallen' if findings.slope < 0 else 'risen'} by about {abs(findings.slope):.0f} a year."
 
 
 def _kdigo_tier(tier: Tier) -> str:
@@ -108,7 +116,7 @@ def _kfre(findings: KidneyFindings) -> str | None:
     if findings.kfre_2y is None or findings.kfre_5y is None or findings.kfre_region is None:
         return None
     return (
-        f"{percent(findings.kfre_2y)} in 2 years and {percent(findings.kfre_5y)} in 5 "
+        f"Kidney failure: {percent(findings.kfre_2y)} in 2 years and {percent(findings.kfre_5y)} in 5 "
         f"(KFRE, {REGIONS[findings.kfre_region]} baseline)."
     )
 
@@ -135,12 +143,14 @@ def _how_sure(findings: KidneyFindings) -> list[str]:
 
 
 def _tests_due(assessment: Assessment, findings: KidneyFindings, zone: tzinfo) -> Card:
+    plan = assessment.plan
     reason = "CKD" if findings.diagnosed else listing(findings.risk_factors)
     detail = paragraphs(
-        section("Next", _measure(findings)),
+        advice.plan_sections(assessment),
         section("Why", f"The chart records {reason}, so eGFR and UACR are both due every year."),
-        evidence.values_table([result for result in (findings.egfr, findings.uacr) if result], zone),
+        evidence.values_table([*filter(None, [findings.egfr, findings.uacr]), *plan.evidence], zone),
         section("Note", *evidence.caveats(assessment)),
         evidence.provenance(assessment, by_rule=True),
     )
-    return Card("kidneytests", "info", f"Yearly kidney check is due in {reason}: measure {_due(findings)}.", detail)
+    summary = f"Yearly kidney check is due in {reason}: consider {advice.titles(plan.advice, 2)}."
+    return Card("kidneytests", "info", summary, detail, dict.fromkeys(plan.suggestions, 1), tuple(plan.advice), False)

@@ -5,7 +5,7 @@ from datetime import tzinfo
 from labcue.cds.cards import evidence
 from labcue.cds.cards.card import Card, paragraphs, section
 from labcue.cds.cards.wording import label, when
-from labcue.clinical.results import Fault, SetAside
+from labcue.clinical.results import Fault, Result, SetAside
 from labcue.model_store.assessment import Assessment
 
 MOST_LINES = 10
@@ -32,7 +32,11 @@ def not_assessed_cards(assessment: Assessment, subject: str, zone: tzinfo) -> li
         evidence.provenance(assessment),
     )
     scope = " on the newest results" if assessment.score else ""
-    return [Card(f"{assessment.manifest.rules}notassessed", "info", f"{subject} not assessed{scope}: {cause}.", detail)]
+    # Another unread result is news, whatever was said of the last.
+    unread: list[SetAside | Result] = [*entries, *assessment.piecemeal]
+    grades = dict.fromkeys([cause, *(f"{item.source} {item.time}" for item in unread)], 1)
+    summary = f"{subject} not assessed{scope}: {cause}."
+    return [Card(f"{assessment.manifest.rules}notassessed", "info", summary, detail, grades)]
 
 
 def _line(entry: SetAside, zone: tzinfo) -> str:

@@ -1,20 +1,44 @@
-"""The cards that an assessment calls for."""
+"""The cards that an assessment calls for, by who asks and when."""
 
+from dataclasses import replace
 from datetime import UTC, tzinfo
 
 from labcue.cds.cards.card import Card
+from labcue.cds.cards.drafts import draft_cards
 from labcue.cds.cards.kidney import kidney_cards
+from labcue.cds.cards.mortality import mortality_cards
 from labcue.cds.cards.not_assessed import not_assessed_cards
 from labcue.cds.cards.sepsis import sepsis_cards
 from labcue.clinical.kidney import KidneyFindings
+from labcue.clinical.mortality import MortalityFindings
+from labcue.clinical.plan import Plan
 from labcue.clinical.sepsis import SepsisFindings
 from labcue.errors import BundleError
 from labcue.model_store.assessment import Assessment
 from labcue.model_store.selection import Status
 
+ORDER_HOOKS = ("order-select", "order-sign")
 
-def cards_for(assessment: Assessment, zone: tzinfo | None, *, clinician: bool = True) -> list[Card]:
-    zone = zone or UTC
+
+def cards_for(
+    assessment: Assessment, zone: tzinfo | None, *, clinician: bool = True, hook: str = "patient-view"
+) -> list[Card]:
+    if not clinician:
+        # Orders and drug advice are for those who can weigh them.
+        tests = [advice for advice in assessment.plan.advice if advice.name in ("order-egfr", "order-uacr")]
+        cards = _standing(replace(assessment, plan=Plan(tests), next_tests=()), zone or UTC, clinician=False)
+        return [card._replace(offers=()) for card in cards]
+    cards = _standing(assessment, zone or UTC, clinician=True)
+    if hook not in ORDER_HOOKS:
+        return cards
+    # While ordering, only what bears on the orders. At signing, only if they have to do with us at all.
+    bears = (
+        [card for card in cards if card.offers or card.acute] if hook == "order-select" or assessment.drafted else []
+    )
+    return draft_cards(assessment) + bears
+
+
+def _standing(assessment: Assessment, zone: tzinfo, *, clinician: bool) -> list[Card]:
     match findings := assessment.findings:
         case SepsisFindings():
             subject, cards = "Sepsis", sepsis_cards(assessment, findings, zone)
@@ -23,6 +47,8 @@ def cards_for(assessment: Assessment, zone: tzinfo | None, *, clinician: bool = 
             subject, cards = "Kidney function", kidney_cards(assessment, findings, zone, clinician=clinician)
             # After a transplant and in pregnancy, an unread creatinine could still hide an acute injury.
             applies = findings.silent not in ("died", "child", "dialysis")
+        case MortalityFindings():
+            return mortality_cards(assessment, findings, zone) if clinician else []
         case _:
             raise BundleError(f"the model {assessment.manifest.name} names no rules, and so has no cards")
     return cards + not_assessed_cards(assessment, subject, zone) if applies else cards

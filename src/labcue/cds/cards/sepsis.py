@@ -1,14 +1,15 @@
 """Sepsis cards. None suggests a drug, and none calls a patient safe."""
 
 from datetime import tzinfo
+from math import log2
 
-from labcue.cds.cards import evidence
-from labcue.cds.cards.card import Card, paragraphs, section
+from labcue.cds.cards import advice, evidence
+from labcue.cds.cards.card import Card, Indicator, paragraphs, section
 from labcue.cds.cards.wording import label, listing, percent, with_unit
 from labcue.clinical.results import Result
 from labcue.clinical.sepsis import SepsisFindings
 from labcue.model_store.assessment import Assessment
-from labcue.model_store.levels import Score
+from labcue.model_store.levels import RANK, Score
 
 SUMMARIES = {
     "high": "Possible sepsis: the labs score high. Assess the patient at the bedside now.",
@@ -22,7 +23,7 @@ def sepsis_cards(assessment: Assessment, findings: SepsisFindings, zone: tzinfo)
     if not (assessment.level and (score := assessment.score)):
         return []
     selected = assessment.selected
-    tests = listing([label(order.removeprefix("order-")) for order in findings.suggestions])
+    tests = advice.titles(assessment.plan.advice)
     beside = [*selected.newer, *([findings.lactate] if findings.lactate else [])]
     notes = dict.fromkeys(beside, "not scored")
     detail = paragraphs(
@@ -33,7 +34,10 @@ def sepsis_cards(assessment: Assessment, findings: SepsisFindings, zone: tzinfo)
         section("Note", *evidence.caveats(assessment)),
         evidence.provenance(assessment),
     )
-    return [Card("sepsis", "warning" if assessment.level == "high" else "info", SUMMARIES[assessment.level], detail)]
+    # A score that has doubled ends an override.
+    grades = {"level": RANK[assessment.level], "score": log2(score.adjusted)}
+    indicator: Indicator = "warning" if assessment.level == "high" else "info"
+    return [Card("sepsis", indicator, SUMMARIES[assessment.level], detail, grades, tuple(assessment.plan.advice))]
 
 
 def _how_sure(assessment: Assessment, score: Score) -> list[str]:
@@ -76,4 +80,4 @@ def _neutropenia(assessment: Assessment, result: Result, zone: tzinfo) -> Card:
         evidence.provenance(assessment, by_rule=True),
     )
     summary = f"Neutropenia ({label(result.analyte)} {with_unit(result)}): sepsis cannot be assessed from this count."
-    return Card("neutropenia", "info", summary, detail)
+    return Card("neutropenia", "info", summary, detail, {})

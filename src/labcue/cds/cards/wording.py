@@ -44,6 +44,12 @@ def label(name: str, *, capital: bool = False) -> str:
     return text if capital or is_acronym else text[0].lower() + text[1:]
 
 
+def capitalised(text: str) -> str:
+    """Without its article, and without touching a word such as "eGFR"."""
+    text = text.removeprefix("a ").removeprefix("an ")
+    return text if text[1:2].isupper() else text[:1].upper() + text[1:]
+
+
 def when(time: datetime, zone: tzinfo) -> str:
     return f"{time.astimezone(zone):%Y-%m-%d %H:%M %Z}"
 

@@ -31,7 +31,7 @@ def models(context: typer.Context, config: Config = None) -> None:
 @app.command()
 def show(
     context: typer.Context,
-    name: Annotated[str, typer.Argument(help="sepsis, kidney or a bundle's folder.")],
+    name: Annotated[str, typer.Argument(help="sepsis, kidney, mortality or a bundle's folder.")],
     config: Config = None,
 ) -> None:
     """Check a bundle and print its model card. Into a pipe or a file, it goes as Markdown."""

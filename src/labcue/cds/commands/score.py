@@ -37,7 +37,8 @@ def score(
         list[Path], typer.Argument(metavar="INPUT...", help="Bundles, resources, NDJSON (gzipped or not), folders.")
     ],
     model: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="sepsis, kidney or a bundle's folder. Default: all.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="sepsis, kidney, mortality or a bundle's folder. Default: all."),
     ] = None,
     at: Annotated[
         str,

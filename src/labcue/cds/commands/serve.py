@@ -42,7 +42,11 @@ def serve(
         url = listening.url_of(listener, "https" if server.tls_certificate else "http")
         app = create_app(settings, bundles, public_url=server.public_url or url, clock=clock)
         runner = listening.server_for(app, ssl_certfile=server.tls_certificate, ssl_keyfile=server.tls_key)
-        models = ", ".join(f"{name} {bundle.manifest.version}" for name, bundle in bundles.items())
+        silent = [name for name, own in settings.services.items() if own.silent]
+        models = ", ".join(
+            f"{name} {bundle.manifest.version}{' (silent)' if name in silent else ''}"
+            for name, bundle in bundles.items()
+        )
         callers = "signed calls only" if settings.trust else "no authentication"
         log.info("serving %s/cds-services (%s; %s)", url, models, callers)
         runner.run([listener])

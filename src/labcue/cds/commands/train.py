@@ -16,7 +16,7 @@ from labcue.model_store.bundle import require_free, save_bundle
 
 T = TypeVar("T")
 
-FOLDERS = {"sepsis": "sbc", "kidney": "nhanes"}
+FOLDERS = {"sepsis": "sbc", "kidney": "nhanes", "mortality": "nhanes"}
 
 
 def train(
@@ -29,14 +29,15 @@ def train(
     """Train a model from its public cohort, measure it, and write its bundle."""
     load_settings(config)
     try:
-        from labcue.training.recipes import kidney, sepsis
+        from labcue.training.recipes import kidney, mortality, sepsis
     except ModuleNotFoundError as error:
         raise SettingsError(f"training needs {error.name}: install labcue with its `train` extra") from None
     require_free(out)
     if not data.is_dir():
         raise InputError(f"--data {data} is not a folder")
     folder = data / FOLDERS[recipe] if (data / FOLDERS[recipe]).is_dir() else data
-    manifest, onnx = {"sepsis": sepsis, "kidney": kidney}[recipe].train(folder, seed, _progress)
+    recipes = {"sepsis": sepsis, "kidney": kidney, "mortality": mortality}
+    manifest, onnx = recipes[recipe].train(folder, seed, _progress)
     typer.echo(model_card(save_bundle(out, manifest, onnx).manifest), nl=False)
     typer.echo(f"Wrote {out}", err=True)
 

@@ -1,11 +1,13 @@
-"""The CDS client's side: what an EHR does when a chart opens."""
+"""The CDS client's side: what an EHR does when a chart opens, and when a clinician answers a card."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
 from uuid import uuid4
 
 import httpx
 
-from labcue.cds.demo.patients import Json
+from labcue.cds.demo.patients import PATIENTS, Json
 
 # It guards synthetic patients only.
 TOKEN = "demo-token"
@@ -16,6 +18,12 @@ class Ehr:
     url: str
     service_url: str
     http: httpx.Client
+    clock: Callable[[], datetime]
+    # What clinicians have ordered from a card.
+    orders: list[Json] = field(default_factory=list)
+
+    def resources(self) -> list[Json]:
+        return [*(resource for patient in PATIENTS for resource in patient.resources(self.clock())), *self.orders]
 
     def calls(self, patient: str) -> dict[str, Json]:
         """For each service in discovery, a call with its prefetch filled."""
@@ -31,14 +39,30 @@ class Ehr:
                 },
             }
             for service in services
+            if service["hook"] == "patient-view"
         }
 
     def open_chart(self, patient: str) -> dict[str, list[Json]]:
-        """Each service's cards. Raises httpx.HTTPError when one fails."""
-        return {
-            id: self.http.post(f"{self.service_url}/cds-services/{id}", json=call).raise_for_status().json()["cards"]
-            for id, call in self.calls(patient).items()
-        }
+        """Each service's cards. This and the next two raise httpx.HTTPError when a service fails."""
+        return {id: self._post(id, call)["cards"] for id, call in self.calls(patient).items()}
+
+    def accept(self, service: str, card: Json, suggestion: Json) -> None:
+        self._tell(service, card, "accepted", acceptedSuggestions=[{"id": suggestion["uuid"]}])
+        for action in suggestion["actions"]:
+            signed = action["resource"] | {"id": suggestion["uuid"], "status": "active", "intent": "order"}
+            if signed not in self.orders:
+                self.orders.append(signed)
+
+    def override(self, service: str, card: Json, reason: Json) -> None:
+        self._tell(service, card, "overridden", overrideReason={"reason": reason})
+
+    def _tell(self, service: str, card: Json, outcome: str, **more: object) -> None:
+        item = {"card": card["uuid"], "outcome": outcome, "outcomeTimestamp": self.clock().isoformat(), **more}
+        self._post(f"{service}/feedback", {"feedback": [item]})
+
+    def _post(self, path: str, body: Json) -> Json:
+        answer: Json = self.http.post(f"{self.service_url}/cds-services/{path}", json=body).raise_for_status().json()
+        return answer
 
     def _get(self, url: str, token: str | None = None) -> Json:
         headers = {"Authorization": f"Bearer {token}"} if token else {}

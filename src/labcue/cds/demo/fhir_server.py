@@ -39,12 +39,15 @@ def fhir_routes(resources: Callable[[], list[Json]], token: str, largest_page: i
 
 def _matches(resource: Json, query: Mapping[str, str]) -> bool:
     def has(name: str, concepts: list[Json]) -> bool:
+        if name not in query:
+            return True
         codings = [coding for concept in concepts for coding in concept["coding"]]
         tokens = {token for c in codings for token in (c["code"], f"{c['system']}|{c['code']}")}
-        return name not in query or not tokens.isdisjoint(query[name].split(","))
+        return not tokens.isdisjoint(query[name].split(","))
 
     return bool(
-        resource["subject"]["reference"] == f"Patient/{query['patient']}"
+        (resource.get("subject") or resource["patient"])["reference"] == f"Patient/{query['patient']}"
+        and ("status" not in query or resource["status"] in query["status"].split(","))
         and has("category", resource.get("category", []))
         and has("code", [resource["code"]] if "code" in resource else [])
         and resource.get("effectiveDateTime", "") >= query.get("date", "").removeprefix("ge")

@@ -27,6 +27,10 @@ class SamplePatient:
     # ICD-10-CM codes with their titles.
     diagnoses: tuple[tuple[str, str], ...] = ()
     in_emergency: bool = False
+    drugs: tuple[str, ...] = ()
+    allergies: tuple[str, ...] = ()
+    # How long ago each stay of five days began.
+    admissions: tuple[timedelta, ...] = ()
 
     def resources(self, now: datetime) -> list[Json]:
         now = now.replace(second=0, microsecond=0)
@@ -35,12 +39,18 @@ class SamplePatient:
         others = [
             *(_observation(key, value, now - draw.ago) for draw in self.draws for key, value in draw.values.items()),
             *(_condition(code, title, now - 1500 * DAY) for code, title in self.diagnoses),
-            *([_emergency_visit(now - 3 * HOUR)] if self.in_emergency else []),
+            *([_encounter("EMER", now - 3 * HOUR)] if self.in_emergency else []),
+            *(_encounter("IMP", now - ago, now - ago + 5 * DAY) for ago in self.admissions),
+            *(_drug(name) for name in self.drugs),
         ]
         name = [{"text": f"{self.title} (synthetic)"}]
         return [
             {"resourceType": "Patient", "id": self.id, "name": name, "gender": self.gender, "birthDate": born},
             *({**resource, "id": f"{self.id}-{n}", **subject} for n, resource in enumerate(others, start=1)),
+            *(
+                _allergy(name) | {"id": f"{self.id}-a{n}", "patient": subject["subject"]}
+                for n, name in enumerate(self.allergies)
+            ),
         ]
 
 
@@ -71,12 +81,26 @@ def _condition(code: str, title: str, recorded: datetime) -> Json:
     }
 
 
-def _emergency_visit(start: datetime) -> Json:
+def _drug(name: str) -> Json:
+    return {
+        "resourceType": "MedicationRequest",
+        "status": "active",
+        "intent": "order",
+        "medicationCodeableConcept": {"text": name},
+    }
+
+
+def _allergy(name: str) -> Json:
+    active = _concept("http://terminology.hl7.org/CodeSystem/allergyintolerance-clinical", "active")
+    return {"resourceType": "AllergyIntolerance", "clinicalStatus": active, "code": {"text": name}}
+
+
+def _encounter(kind: str, start: datetime, end: datetime | None = None) -> Json:
     return {
         "resourceType": "Encounter",
-        "status": "in-progress",
-        "class": {"system": "http://terminology.hl7.org/CodeSystem/v3-ActCode", "code": "EMER"},
-        "period": {"start": start.isoformat()},
+        "status": "finished" if end else "in-progress",
+        "class": {"system": "http://terminology.hl7.org/CodeSystem/v3-ActCode", "code": kind},
+        "period": {"start": start.isoformat()} | ({"end": end.isoformat()} if end else {}),
     }
 
 
@@ -113,12 +137,25 @@ PATIENTS = (
         68,
         "female",
         (
-            Draw(12 * DAY, {"creatinine": 1.5, "uacr": 410, "hba1c": 8.4, "hemoglobin": 11.2, "albumin": 3.8}),
+            Draw(12 * DAY, {"creatinine": 1.5, "uacr": 410, "hba1c": 8.4, "hemoglobin": 11.2, "potassium": 4.4}),
             Draw(12 * DAY - HOUR, {"sbp": 148, "dbp": 78, "bmi": 32.4}),
             Draw(190 * DAY, {"creatinine": 1.4, "uacr": 330}),
             Draw(400 * DAY, {"creatinine": 1.2, "uacr": 180}),
         ),
         (("E11.9", "Type 2 diabetes"), HYPERTENSION),
+        drugs=("Metformin 500 mg", "Amlodipine 5 mg"),
+        allergies=("Simvastatin",),
+    ),
+    SamplePatient(
+        "multimorbid",
+        "Multimorbid",
+        "Heart failure and COPD, with three admissions this year and a low albumin.",
+        83,
+        "male",
+        (Draw(9 * DAY, {"creatinine": 1.0, "uacr": 22, "hemoglobin": 11.4, "rdw_cv": 16.2, "albumin": 3.2}),),
+        (("I50.9", "Heart failure"), ("J44.9", "COPD")),
+        drugs=("Ramipril 5 mg", "Furosemide 40 mg"),
+        admissions=(70 * DAY, 160 * DAY, 280 * DAY),
     ),
     SamplePatient(
         "si-units",
@@ -141,7 +178,7 @@ PATIENTS = (
             ),
             Draw(150 * DAY, {"14682-9": (119, "µmol/l")}),
         ),
-        (HYPERTENSION, ("I50.9", "Heart failure")),
+        (HYPERTENSION,),
     ),
     SamplePatient(
         "gaps",
@@ -158,7 +195,7 @@ PATIENTS = (
     SamplePatient(
         "healthy",
         "Healthy",
-        "Normal results at a check-up. Neither service has anything to say.",
+        "Normal results at a check-up. No service has anything to say.",
         36,
         "female",
         (

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
 import msgspec
@@ -14,12 +14,15 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
 
-from labcue.cds.hooks.service import HOOK, HookService
+from labcue.cds.cards.select import ORDER_HOOKS
+from labcue.cds.database.journal import Journal
+from labcue.cds.hooks.service import HookService
 from labcue.cds.hooks.trust import KeysUnavailable, Trust, Untrusted
-from labcue.cds.hooks.wire import HookRequest
-from labcue.cds.settings import Settings
+from labcue.cds.hooks.wire import FeedbackRequest, HookRequest
+from labcue.cds.settings import ServiceId, Settings
 from labcue.connectors.client import http_client
-from labcue.errors import FetchError, InputError
+from labcue.connectors.fhir.bundles import Document, read_document
+from labcue.errors import DatabaseError, FetchError, InputError
 from labcue.model_store.bundle import Bundle
 
 log = logging.getLogger(__name__)
@@ -27,12 +30,12 @@ log = logging.getLogger(__name__)
 LARGEST_BODY = 50 * 2**20
 BODY_SECONDS = 30
 
-_REQUEST = msgspec.json.Decoder(HookRequest)
+T = TypeVar("T")
 
 
 def create_app(
     settings: Settings,
-    bundles: dict[str, Bundle],
+    bundles: dict[ServiceId, Bundle],
     *,
     public_url: str,
     clock: Callable[[], datetime],
@@ -40,11 +43,12 @@ def create_app(
 ) -> FastAPI:
     http = http_client(transport)
     trust = Trust(settings.trust, http, clock)
-    services = {id: HookService(id, bundle, settings, http) for id, bundle in bundles.items()}
+    journal = Journal(settings.database, clock)
+    services = {str(id): HookService(id, bundle, settings, http, journal) for id, bundle in bundles.items()}
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        async with http:
+        async with http, journal.running():
             yield
 
     app = FastAPI(openapi_url=None, lifespan=lifespan, redirect_slashes=False)
@@ -55,16 +59,24 @@ def create_app(
 
     async def list_services(request: Request) -> dict[str, Any]:
         await trust.check(request.headers.get("Authorization", ""), f"{public_url}/cds-services")
-        return {"services": [service.discovery() for service in services.values()]}
+        return {"services": [entry for service in services.values() for entry in service.discovery()]}
 
-    async def call_service(request: Request, id: str) -> dict[str, Any]:
-        await trust.check(request.headers.get("Authorization", ""), f"{public_url}/cds-services/{id}")
+    async def admit(request: Request, id: str, path: str = "") -> tuple[HookService, str]:
+        client = await trust.check(request.headers.get("Authorization", ""), f"{public_url}/cds-services/{id}{path}")
         if id not in services:
             raise HTTPException(404, f"no such service; there are {', '.join(services)}")
-        call = _parse(await _body(request))
-        if call.hook != HOOK:
-            raise HTTPException(400, f"this service answers only the {HOOK} hook")
-        return await services[id].call(call, clock())
+        return services[id], client
+
+    async def call_service(request: Request, id: str) -> dict[str, Any]:
+        service, client = await admit(request, id)
+        call = _parse(await _body(request), HookRequest)
+        if call.hook not in service.hooks:
+            raise HTTPException(400, f"this service answers only these hooks: {', '.join(service.hooks)}")
+        return await service.call(call, _drafts(call), client, clock())
+
+    async def take_feedback(request: Request, id: str) -> dict[str, Any]:
+        service, client = await admit(request, id, "/feedback")
+        return await service.feedback(_parse(await _body(request), FeedbackRequest).feedback, client, clock())
 
     @app.get("/cds-services")
     async def discovery(request: Request) -> Response:
@@ -73,6 +85,10 @@ def create_app(
     @app.post("/cds-services/{id}")
     async def hook(request: Request, id: str) -> Response:
         return await _respond(call_service(request, id))
+
+    @app.post("/cds-services/{id}/feedback")
+    async def feedback(request: Request, id: str) -> Response:
+        return await _respond(take_feedback(request, id))
 
     return app
 
@@ -91,6 +107,8 @@ async def _respond(work: Awaitable[dict[str, Any]]) -> Response:
         status, detail = 412, str(error)
     except KeysUnavailable as error:
         status, detail = 503, str(error)
+    except DatabaseError:
+        status, detail = 503, "the database is down, and the feedback was not recorded"
     except Exception as error:  # noqa: BLE001
         # Left to the server, the log would get the error's message, which may quote the chart.
         log.error("%s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
@@ -119,9 +137,19 @@ async def _body(request: Request) -> bytearray:
     return body
 
 
-def _parse(body: bytearray) -> HookRequest:
+def _drafts(call: HookRequest) -> Document | None:
+    """Orders that cannot be read must not pass for orders that were checked."""
+    if call.hook not in ORDER_HOOKS:
+        return None
+    drafts = read_document(call.context.draftOrders) if call.context.draftOrders else Document()
+    if drafts.bundle is None or drafts.reports_failure or any(item.resource is None for item in drafts.items):
+        raise HTTPException(400, f"the {call.hook} hook needs context.draftOrders, a Bundle of resources")
+    return drafts
+
+
+def _parse(body: bytearray, kind: type[T]) -> T:
     try:
-        return _REQUEST.decode(body)
+        return msgspec.json.decode(body, type=kind)
     except msgspec.DecodeError as error:
         # msgspec names a field and a type, never a value, as long as the request has no enum.
         raise HTTPException(400, f"not a CDS Hooks request: {error}") from None

@@ -4,12 +4,13 @@ import asyncio
 import logging
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from urllib.parse import parse_qs, quote
 
 import msgspec
 
 from labcue.cds.hooks.queries import Query
+from labcue.clinical.care import Kind
 from labcue.clinical.chart import LOCATIONS, Chart
 from labcue.clinical.populations import FRESH_COUNT
 from labcue.connectors.client import FhirClient
@@ -21,7 +22,7 @@ from labcue.errors import FetchError
 
 log = logging.getLogger(__name__)
 
-MOST_LOCATIONS = 20
+MOST_LOCATIONS, MOST_MEDICATIONS = 20, 50
 
 
 @dataclass
@@ -40,18 +41,16 @@ class Gathering:
     client: FhirClient | str
     site: Site
     now: datetime
-    history: timedelta
     timeout: float
 
     def __post_init__(self) -> None:
         self._deadline = asyncio.get_running_loop().time() + self.timeout
-        # A search's date is in the server's time zone, which we do not know.
-        self._since = self.now - self.history - timedelta(days=1)
+        self.collector = Collector(self.site)
 
     async def chart(self, queries: list[Query], *, needs_wards: bool) -> Chart:
         """Raises FetchError when a required input may be incomplete."""
         answers = await asyncio.gather(*map(self._answer, queries))
-        collector = Collector(self.site)
+        collector = self.collector
         unknown: set[str] = set()
         for query, answer in zip(queries, answers, strict=True):
             if answer.failure and not query.covers:
@@ -60,9 +59,13 @@ class Gathering:
                 log.warning("going on without %s: %s", query.key, answer.failure)
                 unknown.update(query.covers)
             for page in answer.pages:
+                # An entry that cannot be read at all could be the one drug or allergy that matters.
+                if query.covers and query.covers[0] in tuple(Kind) and any(i.resource is None for i in page.items):
+                    unknown.update(query.covers)
                 collector.add(page, about=self.patient)
         if needs_wards and not await self._read_wards(collector) and not self.site.icu_locations:
             unknown.add(LOCATIONS)
+        await self._read_medications(collector)
         return collector.live_chart(self.patient, self.now, frozenset(unknown))
 
     async def _answer(self, query: Query) -> Answer:
@@ -104,7 +107,7 @@ class Gathering:
         return True
 
     async def _from_server(self, query: Query) -> Answer:
-        client, url = self._fetcher(), query.url(self.patient, self._since)
+        client, url = self._fetcher(), query.url(self.patient, self.now)
         if query.resource_type != "Patient":
             return Answer([page async for page in client.pages(url)])
         if not self._fits(query, page := await client.read(url)):
@@ -132,7 +135,18 @@ class Gathering:
         observations = [item.resource for page in pages for item in page.items]
         spans = [times.parse(o.effective, UTC) for o in observations if isinstance(o, views.Observation)]
         drawn = [span.first for span in spans if span]
-        return bool(drawn) and drawn[-1] < min(self._since, drawn[0]) and drawn == sorted(drawn, reverse=True)
+        return bool(drawn) and drawn[-1] < min(query.since(self.now), drawn[0]) and drawn == sorted(drawn, reverse=True)
+
+    async def _read_medications(self, collector: Collector) -> None:
+        """A drug whose Medication cannot be read stays unidentified, unless its reference has a name."""
+
+        async def read(id: str) -> None:
+            with suppress(FetchError):
+                collector.add(await self._fetcher().read(f"Medication/{quote(id, safe='')}"), about=self.patient)
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(self._deadline):
+                await asyncio.gather(*map(read, sorted(collector.unread_medications(self.patient))[:MOST_MEDICATIONS]))
 
     async def _read_wards(self, collector: Collector) -> bool:
         """Reads the Locations of the last day's stays, up from bed to unit. Says whether it has them all."""

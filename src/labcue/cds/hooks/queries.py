@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from urllib.parse import quote
 
 from labcue.clinical.analytes import ANALYTES
+from labcue.clinical.care import Kind
 from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, PREGNANCY
+from labcue.clinical.populations import LONGEST_PREGNANCY
 from labcue.connectors.fhir.diagnoses import PREGNANCY_STATUS
 from labcue.connectors.site import LOINC, Site
 from labcue.model_store.needs import Needs
@@ -14,6 +16,17 @@ from labcue.model_store.needs import Needs
 PATIENT = "{{context.patientId}}"
 # The most that Oracle Health gives.
 PAGE = 200
+
+DRUG_TYPES = ("MedicationRequest", "MedicationStatement")
+# The key, the resource type, the section of the chart that it fills, and the statuses that count.
+SECTIONS = (
+    ("conditions", "Condition", DIAGNOSES, None),
+    ("encounters", "Encounter", ENCOUNTERS, None),
+    ("medications", "MedicationRequest", Kind.DRUG, "active,on-hold,draft,unknown"),
+    ("medicationStatements", "MedicationStatement", Kind.DRUG, "active,intended,on-hold,unknown"),
+    ("allergies", "AllergyIntolerance", Kind.ALLERGY, None),
+    ("orders", "ServiceRequest", Kind.ORDER, "active,on-hold,draft,unknown"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,32 +36,52 @@ class Query:
     search: str
     # What the chart does not know without it. With nothing here, the service cannot answer without it.
     covers: tuple[str, ...] = ()
+    # For results: how far back they count.
+    history: timedelta = timedelta(0)
 
     @property
     def template(self) -> str:
         """A template cannot name a relative date, so it asks for the newest first."""
+        if self.resource_type in DRUG_TYPES:
+            return f"{self.search}&_include={self.resource_type}:medication"
         return self.search + ("&_sort=-date" if self.resource_type in ("Observation", "Encounter") else "")
 
-    def url(self, patient: str, since: datetime) -> str:
-        """Without `_sort`, which not every server has."""
-        bound = f"&date=ge{since:%Y-%m-%d}" if self.resource_type == "Observation" else ""
+    @property
+    def reads(self) -> list[str]:
+        """The resource types that a token needs for it."""
+        named = ["Medication"] if self.resource_type in DRUG_TYPES else []
+        return [self.resource_type, *named, *(["Location"] if self.resource_type == "Encounter" else [])]
+
+    def since(self, now: datetime) -> datetime:
+        # A search's date is in the server's time zone, which we do not know.
+        return now - self.history - timedelta(days=1)
+
+    def url(self, patient: str, now: datetime) -> str:
+        """Without `_sort` and `_include`, which not every server has."""
+        bound = f"&date=ge{self.since(now):%Y-%m-%d}" if self.resource_type == "Observation" else ""
         return self.search.replace(PATIENT, patient) + bound
 
 
 def queries_for(needs: Needs, site: Site) -> list[Query]:
-    queries = [
-        Query("patient", "Patient", f"Patient/{PATIENT}"),
-        Query("labs", "Observation", _observations("laboratory", needs.essential, site)),
-    ]
-    for key, category in (("otherLabs", "laboratory"), ("vitals", "vital-signs")):
+    queries = [Query("patient", "Patient", f"Patient/{PATIENT}")]
+    if needs.essential:
+        queries.append(
+            Query("labs", "Observation", _observations("laboratory", needs.essential, site), (), needs.history)
+        )
+    for key, category in (("otherLabs" if needs.essential else "labs", "laboratory"), ("vitals", "vital-signs")):
         if analytes := tuple(name for name in needs.optional if ANALYTES[name].category == category):
-            queries.append(Query(key, "Observation", _observations(category, analytes, site), analytes))
-    return [
-        *queries,
-        Query("conditions", "Condition", f"Condition?patient={PATIENT}&_count={PAGE}", (DIAGNOSES,)),
-        Query("pregnancy", "Observation", _search("social-history", PREGNANCY_STATUS), (PREGNANCY,)),
-        Query("encounters", "Encounter", f"Encounter?patient={PATIENT}&_count={PAGE}", (ENCOUNTERS,)),
-    ]
+            history = needs.history if key == "labs" else needs.max_age
+            queries.append(Query(key, "Observation", _observations(category, analytes, site), analytes, history))
+    if needs.asks_pregnancy:
+        search = _search("social-history", PREGNANCY_STATUS)
+        queries.append(Query("pregnancy", "Observation", search, (PREGNANCY,), LONGEST_PREGNANCY))
+
+    for key, kind, section, status in SECTIONS:
+        is_wanted = section in (DIAGNOSES, ENCOUNTERS, *needs.care)
+        if is_wanted and (kind != "MedicationStatement" or site.medication_statements):
+            search = f"{kind}?patient={PATIENT}{f'&status={status}' if status else ''}&_count={PAGE}"
+            queries.append(Query(key, kind, search, () if section in needs.sections else (section,)))
+    return queries
 
 
 def _observations(category: str, analytes: tuple[str, ...], site: Site) -> str:

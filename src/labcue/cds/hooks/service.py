@@ -1,65 +1,105 @@
-"""One CDS service: its entry in discovery, and its answer to a call."""
+"""One CDS service: its entries in discovery, and its answers to a call and to feedback."""
 
 import logging
-from datetime import datetime
-from typing import Any
+from datetime import datetime, timedelta
+from uuid import uuid4
 
 import httpx
 
-from labcue.cds.cards.select import cards_for
+from labcue.cds.cards.card import Card
+from labcue.cds.cards.select import ORDER_HOOKS, cards_for
+from labcue.cds.database.card_log import Audience, Call, LoggedCard, Override, Reply
+from labcue.cds.database.journal import Journal
 from labcue.cds.hooks.gather import Gathering
 from labcue.cds.hooks.queries import queries_for
-from labcue.cds.hooks.wire import HookRequest, wire_card
-from labcue.cds.settings import Settings
+from labcue.cds.hooks.wire import Feedback, HookRequest, Json, OverrideReason, wire_card
+from labcue.cds.output.records import record
+from labcue.cds.settings import Service, ServiceId, Settings
 from labcue.connectors.client import FhirClient
+from labcue.connectors.fhir.bundles import Document
 from labcue.model_store.assess import assess
+from labcue.model_store.assessment import Assessment
 from labcue.model_store.bundle import Bundle
 from labcue.model_store.needs import needs_of
 
 log = logging.getLogger(__name__)
 
-HOOK = "patient-view"
+CHART_HOOKS = ("patient-view", "encounter-start", "encounter-discharge")
+# Only kidney care has anything to say about an order.
+HOOKS = {"sepsis": CHART_HOOKS, "kidney": CHART_HOOKS + ORDER_HOOKS, "mortality": CHART_HOOKS}
 DESCRIPTIONS = {
     "sepsis": "Flags a blood count of the last 24 hours that suggests sepsis, in adults outside the ICU.",
-    "kidney": "Stages chronic kidney disease with a follow-up tier, and flags acute injury and overdue tests.",
+    "kidney": "Stages chronic kidney disease, offers missing care, and flags acute injury and unsafe orders.",
+    "mortality": "Prompts a practitioner to talk about goals of care when the risk of death within a year is high.",
 }
+ACUTE_QUIET, CHRONIC_QUIET = timedelta(hours=24), timedelta(days=90)
 
 
 class HookService:
-    def __init__(self, id: str, bundle: Bundle, settings: Settings, http: httpx.AsyncClient) -> None:
-        self._id, self._bundle, self._settings, self._http = id, bundle, settings, http
+    def __init__(
+        self, id: ServiceId, bundle: Bundle, settings: Settings, http: httpx.AsyncClient, journal: Journal
+    ) -> None:
+        self._id, self._bundle, self._settings, self._http, self._journal = id, bundle, settings, http, journal
+        self._own = settings.services.get(id, Service())
         self._needs = needs_of(bundle.manifest)
         self._queries = queries_for(self._needs, settings.site)
+        self.hooks = HOOKS[id]
 
-    def discovery(self) -> dict[str, Any]:
-        return {
-            "hook": HOOK,
+    def discovery(self) -> list[Json]:
+        types = ", ".join(dict.fromkeys(kind for query in self._queries for kind in query.reads))
+        entry = {
             "id": self._id,
             "title": self._bundle.manifest.title,
             "description": DESCRIPTIONS[self._id],
             "prefetch": {query.key: query.template for query in self._queries},
-            "usageRequirements": "Send the prefetch whole, or a fhirAuthorization that can read Patient, "
-            "Observation, Condition, Encounter and Location.",
+            "usageRequirements": f"Send the prefetch whole, or a fhirAuthorization that can read {types}.",
         }
+        return [{"hook": hook, **entry} for hook in self.hooks]
 
-    async def call(self, request: HookRequest, now: datetime) -> dict[str, Any]:
+    async def call(self, request: HookRequest, drafts: Document | None, client: str, now: datetime) -> Json:
         site = self._settings.site
-        gathering = Gathering(
-            request.patient,
-            request.prefetch or {},
-            self._client(request),
-            site,
-            now,
-            self._needs.history,
-            self._settings.fhir.timeout_seconds,
-        )
-        chart = await gathering.chart(self._queries, needs_wards="icu" in self._bundle.manifest.excluded)
-        [assessment] = assess([chart], self._bundle, now, now=now, region=site.kfre_region)
-        cards = cards_for(assessment, site.timezone, clinician=request.by_clinician)
+        assessment = await self._assess(request, drafts, now)
+        cards = cards_for(assessment, site.timezone, clinician=request.by_clinician, hook=request.hook)
+        audience = Audience(self._id, client, request.fhirServer or "", request.patient, request.by_clinician)
+        overrides = await self._journal.overrides(audience, now - self._quiet(acute=False)) if cards else []
+        logged = [
+            LoggedCard(card.topic, self._state(card, overrides, now), card.grades, wire_card(card, request, site, now))
+            for card in cards
+        ]
+        context = {"hookInstance": request.hookInstance, "user": request.user, "encounter": request.context.encounterId}
+        await self._journal.record(Call(uuid4(), now, request.hook, audience, context, record(assessment), logged))
+
+        shown = [card.body for card in logged if card.state == "shown"]
         refusal = assessment.selected.refusal
         outcome = f"{refusal.status} ({refusal.code})" if refusal else "scored"
-        log.info("%s: %s, %d set aside, %d cards", self._id, outcome, len(assessment.set_aside), len(cards))
-        return {"cards": [wire_card(card, request) for card in cards]}
+        log.info("%s: %s, %d set aside, %d cards", self._id, outcome, len(assessment.set_aside), len(shown))
+        return {"cards": shown}
+
+    async def feedback(self, items: list[Feedback], client: str, now: datetime) -> Json:
+        replies = [Reply(item.card, item.outcome, item.outcomeTimestamp, _detail(item)) for item in items]
+        recorded = await self._journal.feedback(self._id, client, replies, now)
+        return {"recorded": recorded, "unknown": len(replies) - recorded}
+
+    async def _assess(self, request: HookRequest, drafts: Document | None, now: datetime) -> Assessment:
+        site, timeout = self._settings.site, self._settings.fhir.timeout_seconds
+        gathering = Gathering(request.patient, request.prefetch or {}, self._client(request), site, now, timeout)
+        if drafts:
+            selections = request.context.selections if request.hook == "order-select" else None
+            gathering.collector.add_drafts(drafts, request.patient, selections)
+        chart = await gathering.chart(self._queries, needs_wards="icu" in self._bundle.manifest.excluded)
+        [assessment] = assess([chart], self._bundle, now, now=now, region=site.kfre_region)
+        return assessment
+
+    def _state(self, card: Card, overrides: list[Override], now: datetime) -> str:
+        if self._own.silent:
+            return "silent"
+        # From when the card was shown: a late reply says nothing about the patient since.
+        recent = [o for o in overrides if o.topic == card.topic and now - o.shown < self._quiet(acute=card.acute)]
+        return "quieted" if any(not card.is_worse_than(override.grades) for override in recent) else "shown"
+
+    def _quiet(self, *, acute: bool) -> timedelta:
+        quiet = CHRONIC_QUIET if self._own.quiet_hours is None else timedelta(hours=self._own.quiet_hours)
+        return min(quiet, ACUTE_QUIET) if acute else quiet
 
     def _client(self, request: HookRequest) -> FhirClient | str:
         """A call fetches only with its own token, and only from a server that the settings name."""
@@ -68,3 +108,12 @@ class HookService:
         if not self._settings.fhir.allows(request.fhirServer):
             return "the call's fhirServer is not in the setting fhir.allowed"
         return FhirClient(self._http, request.fhirServer, request.fhirAuthorization.access_token)
+
+
+def _detail(item: Feedback) -> Json:
+    override = item.overrideReason or item.overrideReasons or OverrideReason()
+    return {
+        "suggestions": [suggestion.id for suggestion in item.acceptedSuggestions],
+        "reason": override.reason and {"system": override.reason.system, "code": override.reason.code},
+        "comment": override.userComment,
+    }

@@ -88,20 +88,20 @@ class Trust:
         self._clock = clock
         self._seen = _SeenTokens()
 
-    async def check(self, authorization: str, endpoint: str) -> None:
-        """`endpoint` is the public URL that was called. With no client configured, every call passes."""
+    async def check(self, authorization: str, endpoint: str) -> str:
+        """Says who called. `endpoint` is the public URL that was called. With no client configured, all pass."""
         if not self._clients:
-            return
+            return ""
         scheme, _, token = authorization.partition(" ")
         if scheme.lower() != "bearer":
             raise Untrusted("no bearer token")
         try:
-            await self._verify(token.strip(), endpoint)
+            return await self._verify(token.strip(), endpoint)
         except _UNREADABLE as error:
             claim = getattr(error, "claim", None)
             raise Untrusted(type(error).__name__ + (f" ({claim})" if claim else "")) from None
 
-    async def _verify(self, token: str, endpoint: str) -> None:
+    async def _verify(self, token: str, endpoint: str) -> str:
         unverified = jws.extract_compact(token.encode())
         header, issuer = unverified.headers(), json.loads(unverified.payload)["iss"]
         if issuer not in self._clients:
@@ -131,3 +131,4 @@ class Trust:
             raise Untrusted("unknown tenant")
         if not self._seen.admit(issuer, claims["jti"], claims["exp"], now):
             raise Untrusted("replayed")
+        return client.issuer + (f" {json.dumps(claims['tenant'])}" if "tenant" in claims else "")

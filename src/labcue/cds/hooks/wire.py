@@ -1,17 +1,34 @@
 """CDS Hooks 2.0 requests and responses, under the specification's names."""
 
+from datetime import datetime
 from typing import Annotated, Any
-from uuid import NAMESPACE_URL, uuid5
+from uuid import UUID, uuid4
 
 from msgspec import Meta, Raw, Struct
 
+from labcue.cds.cards.advice import sentence
 from labcue.cds.cards.card import Card
+from labcue.cds.cards.wording import capitalised
+from labcue.clinical.orders import ORDERS
+from labcue.clinical.plan import Advice
+from labcue.connectors.fhir.drafts import Orderer, draft_order, order_text
+from labcue.connectors.site import Site
 
-TOPICS = "urn:labcue:topic"
+Json = dict[str, Any]
+
+TOPICS, REASONS = "urn:labcue:topic", "urn:labcue:override-reason"
+OVERRIDE_REASONS = {
+    "already-addressed": "Already assessed or treated",
+    "not-appropriate": "Not right for this patient",
+    "patient-declined": "The patient declined",
+    "wrong-data": "The data are wrong",
+}
+MOST_FEEDBACK = 1000
 
 # Longer than FHIR's 64 characters, which Epic exceeds; and with nothing that means anything in a URL.
 Id = Annotated[str, Meta(pattern=r"^(Patient/)?(?!\.+\Z)[A-Za-z0-9._~-]+\Z", max_length=1024)]
 Token = Annotated[str, Meta(pattern=r"^[!-~]+\Z", max_length=16384)]
+Text = Annotated[str, Meta(max_length=4096)]
 
 
 class FhirAuthorization(Struct):
@@ -20,15 +37,18 @@ class FhirAuthorization(Struct):
 
 class Context(Struct):
     patientId: Id
-    # Required by the hook. Without it the cards are those for a patient's own eyes.
-    userId: str | None = None
+    # Required by every hook. Without it the cards are those for a patient's own eyes.
+    userId: Text | None = None
+    encounterId: Text | None = None
+    selections: list[str] | None = None
+    draftOrders: Raw = Raw()
 
 
 class HookRequest(Struct):
     hook: str
     hookInstance: Annotated[str, Meta(min_length=1, max_length=1024)]
     context: Context
-    fhirServer: str | None = None
+    fhirServer: Text | None = None
     fhirAuthorization: FhirAuthorization | None = None
     prefetch: dict[str, Raw] | None = None
 
@@ -37,17 +57,77 @@ class HookRequest(Struct):
         return self.context.patientId.removeprefix("Patient/")
 
     @property
+    def user(self) -> str:
+        """As `Type/id`, also when it came as a URL."""
+        return "/".join((self.context.userId or "").split("/")[-2:])
+
+    @property
     def by_clinician(self) -> bool:
-        kind = (self.context.userId or "").split("/")[-2:][0]
-        return kind in ("Practitioner", "PractitionerRole")
+        return self.user.startswith(("Practitioner/", "PractitionerRole/"))
 
 
-def wire_card(card: Card, request: HookRequest) -> dict[str, Any]:
-    return {
-        # A call that is sent again gets the same uuid.
-        "uuid": str(uuid5(NAMESPACE_URL, f"{TOPICS}:{card.topic}:{request.patient}:{request.hookInstance}")),
+class Coding(Struct):
+    code: Text | None = None
+    system: Text | None = None
+
+
+class OverrideReason(Struct):
+    reason: Coding | None = None
+    userComment: Annotated[str, Meta(max_length=65536)] | None = None
+
+
+class AcceptedSuggestion(Struct):
+    id: Text
+
+
+class Feedback(Struct):
+    card: UUID
+    # A pattern and no enum, whose error would quote the value.
+    outcome: Annotated[str, Meta(pattern=r"^(accepted|overridden)\Z")]
+    outcomeTimestamp: Annotated[datetime, Meta(tz=True)]
+    acceptedSuggestions: Annotated[list[AcceptedSuggestion], Meta(max_length=100)] = []
+    overrideReason: OverrideReason | None = None
+    # Epic's spelling.
+    overrideReasons: OverrideReason | None = None
+
+    def __post_init__(self) -> None:
+        if not 1900 < self.outcomeTimestamp.year < 9000:
+            raise ValueError("outcomeTimestamp is a placeholder")
+        if self.outcome == "accepted" and not self.acceptedSuggestions:
+            raise ValueError("an accepted card needs acceptedSuggestions")
+
+
+class FeedbackRequest(Struct):
+    feedback: Annotated[list[Feedback], Meta(max_length=MOST_FEEDBACK)]
+
+
+def wire_card(card: Card, request: HookRequest, site: Site, now: datetime) -> Json:
+    body: Json = {
+        "uuid": str(uuid4()),
         "summary": card.summary,
         "indicator": card.indicator,
         "detail": card.detail,
         "source": {"label": "labcue", "topic": {"system": TOPICS, "code": card.topic}},
     }
+    if card.offers:
+        orderer = Orderer(request.patient, request.user, request.context.encounterId, now)
+        # Epic takes only "any", and one action in a suggestion.
+        body["selectionBehavior"] = "any"
+        body["suggestions"] = [
+            _suggestion(advice, orderer, site, urgent=card.topic == "sepsis") for advice in card.offers
+        ]
+    if request.by_clinician:
+        body["overrideReasons"] = [
+            {"system": REASONS, "code": c, "display": text} for c, text in OVERRIDE_REASONS.items()
+        ]
+    return body
+
+
+def _suggestion(advice: Advice, orderer: Orderer, site: Site, *, urgent: bool) -> Json:
+    """Never `isRecommended`, which would tick the order before anyone has read it."""
+    order, text = ORDERS[advice.name], order_text(advice.name, site)
+    label = f"{capitalised(order.title)} ({text})" if advice.name in ("rasi", "sglt2i", "statin") else text
+    resource = draft_order(advice.name, capitalised(sentence(advice)), orderer, site, urgent=urgent)
+    # Epic shows the description, and not the label.
+    action = {"type": "create", "description": f"{label}: {sentence(advice)}", "resource": resource}
+    return {"label": label, "uuid": str(uuid4()), "actions": [action]}

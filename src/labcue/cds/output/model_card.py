@@ -15,6 +15,12 @@ def model_card(manifest: Manifest) -> str:
     figures = [
         [e.title, f"{e.rows:,}", f"{e.events:,}", *(_estimate(e.metrics.get(key), ".3f") for key in METRICS)]
         for e in manifest.performance
+        if "auroc" in e.metrics
+    ]
+    rankings = [
+        [e.title, f"{e.rows:,}", f"{e.events:,}", _estimate(e.metrics["in_top_tenth"], ".1%")]
+        for e in manifest.performance
+        if "in_top_tenth" in e.metrics
     ]
     levels = [
         [t.level, f"{t.risk:.2%}", *(_estimate(figure, ".1%") for figure in (t.flag_rate, t.sensitivity, t.ppv))]
@@ -28,6 +34,12 @@ def model_card(manifest: Manifest) -> str:
         training.validation,
         _table(["Rows", "n", "Events", *METRICS.values()], figures),
         _table(["Level", "From a risk of", "Flag rate", "Sensitivity", "PPV"], levels) if levels else "",
+        _table(
+            ["Ranking, with UACR hidden", "n", "Model tiers that UACR changes", "Of those, in the first tenth"],
+            rankings,
+        )
+        if rankings
+        else "",
         "## Limits",
         "\n".join(f"- {limit}" for limit in manifest.limits),
         "## Inputs",

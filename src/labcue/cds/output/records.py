@@ -3,9 +3,10 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from labcue.clinical import kdigo
+from labcue.clinical import charlson, kdigo
 from labcue.clinical.inputs import INPUTS
 from labcue.clinical.kidney import KidneyFindings
+from labcue.clinical.mortality import MortalityFindings
 from labcue.clinical.results import Fault, Result, SetAside, Standing
 from labcue.clinical.sepsis import SepsisFindings
 from labcue.model_store.assessment import Assessment
@@ -31,7 +32,7 @@ def record(assessment: Assessment) -> Json:
         "unknown": assessment.unknown,
         "set_aside": [_set_aside(entry) for entry in assessment.set_aside],
         "why": [{"input": name, "typical": typical, "risk": _risk(risk)} for name, typical, risk in assessment.why],
-        "findings": _findings(assessment),
+        "findings": _findings(assessment) | {"suggestions": assessment.plan.suggestions},
     }
 
 
@@ -78,7 +79,21 @@ def _set_aside(entry: SetAside) -> Json:
 def _findings(assessment: Assessment) -> Json:
     match findings := assessment.findings:
         case KidneyFindings():
-            return _kidney(findings)
+            plan = assessment.plan
+            return _kidney(findings) | {
+                "withheld": dict(plan.withheld),
+                "drugs_withheld": plan.no_drugs,
+                "next_tests": {test.name: test.chance for test in assessment.next_tests},
+            }
+        case MortalityFindings():
+            return {
+                "charlson": None if findings.conditions is None else charlson.index(findings.conditions),
+                "conditions": findings.conditions,
+                "unmapped_codes": findings.unmapped_codes,
+                "g": findings.g,
+                "serious_illnesses": findings.serious_illnesses,
+                "silent": findings.silent,
+            }
         case SepsisFindings():
             score = assessment.score
             return {
@@ -86,7 +101,6 @@ def _findings(assessment: Assessment) -> Json:
                 "raised_by": score.raised_by if score else [],
                 "own_baseline": _risk(findings.own_baseline),
                 "neutropenia": findings.neutropenia is not None,
-                "suggestions": findings.suggestions,
             }
     return {}
 
@@ -97,6 +111,7 @@ def _kidney(findings: KidneyFindings) -> Json:
         "egfr": kdigo.whole(egfr.value) if egfr else None,
         "egfr_range": [kdigo.whole(end) for end in egfr.span] if egfr and egfr.span else None,
         "egfr_comparator": egfr.comparator if egfr else None,
+        "egfr_slope": None if findings.slope is None else round(findings.slope, 1),
         "g": findings.g,
         "a": findings.a,
         "ckd": findings.ckd,
@@ -110,6 +125,5 @@ def _kidney(findings: KidneyFindings) -> Json:
         "tier_at_least": tier.at_least if tier else None,
         "kdigo_tier": tier.kdigo if tier else None,
         "model_tier": tier.model if tier else None,
-        "silent": findings.silent,
-        "suggestions": findings.suggestions,
+        "silent": "hospice" if findings.hospice else findings.silent,
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -30,6 +31,10 @@ class Document:
     deleted: set[str] = field(default_factory=set)
     bundle: views.Bundle | None = None
     has_failed_entry: bool = False
+
+    @cached_property
+    def medications(self) -> dict[str | None, views.Medication]:
+        return {id: resource for resource, id, _ in self.items if id and isinstance(resource, views.Medication)}
 
     def of_type(self, view: type) -> Iterator[Item]:
         return (item for item in self.items if isinstance(item.resource, view))

@@ -1,26 +1,35 @@
 """Sorting resources by patient."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from datetime import datetime, timedelta
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from datetime import datetime
 
-from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, Chart
-from labcue.clinical.results import Fault, Result, SetAside
-from labcue.connectors.fhir import diagnoses, encounters, references, views
+from labcue.clinical.care import Kind, State
+from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, SHIFTED, Chart
+from labcue.clinical.results import ALWAYS, NEVER, Fault, Result, SetAside
+from labcue.connectors.fhir import care, diagnoses, encounters, references, views
 from labcue.connectors.fhir.bundles import Document, Item
 from labcue.connectors.fhir.observations import read_observation
 from labcue.connectors.fhir.patients import read_patient
 from labcue.connectors.fhir.record import Newest, Noted, Record, T, Version
 from labcue.connectors.site import Site
 
-SECTIONS = {"Condition": DIAGNOSES, "Encounter": ENCOUNTERS}
-SHIFTED = timedelta(days=365)
+SECTIONS: dict[str, str] = {
+    "Condition": DIAGNOSES,
+    "Encounter": ENCOUNTERS,
+    "MedicationRequest": Kind.DRUG,
+    "MedicationStatement": Kind.DRUG,
+    "AllergyIntolerance": Kind.ALLERGY,
+    "ServiceRequest": Kind.ORDER,
+}
 
 
 class Collector:
     def __init__(self, site: Site) -> None:
         self.site = site
         self.wards = encounters.Wards(site)
+        self.medications: dict[str, care.Names] = {}
         self.records: dict[str, Record] = defaultdict(Record)
         # Entries that belong to no patient that can be told.
         self.unowned: list[SetAside] = []
@@ -45,6 +54,28 @@ class Collector:
                 if host and subject != host:
                     self._hosts[subject].add(host)
 
+    def add_drafts(self, document: Document, patient: str, selections: Collection[str] | None) -> None:
+        """The orders that a clinician is writing. `selections` are those just picked; without them, all are."""
+        picked = {"/".join(document.full_urls.get(url, url).split("/")[-2:]) for url in selections or ()}
+        # A selection that names none of the drafts must not leave them all unchecked.
+        is_all = picked.isdisjoint(f"{type(item.resource).__name__}/{item.id}" for item in document.items)
+        for resource, id, _ in document.items:
+            if not isinstance(resource, views.MedicationRequest | views.ServiceRequest):
+                continue
+            source = f"{type(resource).__name__}/{id}"
+            subject = references.target(resource.subject, "Patient", document.full_urls)
+            note = care.read_care(resource, source, document, self.site)
+            # An order to stop a drug, or not to give it, starts nothing.
+            if (
+                note
+                and subject in (None, patient)
+                and note.entry.state is not State.FORBIDDEN
+                and note.entry.ended == NEVER
+            ):
+                state = State.SELECTED if is_all or source in picked else State.DRAFTED
+                draft = note._replace(entry=replace(note.entry, state=state, known=ALWAYS))
+                self.records[patient].care.add(None, Version.of(None), [draft])
+
     def charts(self, now: datetime) -> Iterator[Chart]:
         """Every patient's, in order of id."""
         for subject, hosts in self._hosts.items():
@@ -53,13 +84,14 @@ class Collector:
                 for host in hosts:
                     self.records[host].set_aside += _as_fault(stray.results, Fault.OTHER_PATIENT)
         self._hosts.clear()
-        not_exported = [section for kind, section in SECTIONS.items() if kind not in self._loose_types]
+        not_exported = set(SECTIONS.values()) - {SECTIONS.get(kind) for kind in self._loose_types}
         for patient in sorted(self.records):
             record = self.records[patient]
             unknown = frozenset(() if record.whole else not_exported)
-            # De-identified exports move a whole chart by decades. In any other chart, a future time is an error.
+            # In any other chart, a future time is an error.
             is_shifted = all(entry.time is None or entry.time > now + SHIFTED for entry in record.results)
-            yield record.chart(patient, self.site, self.wards, now=None if is_shifted else now, unknown=unknown)
+            limit = None if is_shifted else now
+            yield record.chart(patient, self.site, self.wards, self.medications, now=limit, unknown=unknown)
 
     def live_chart(self, patient: str, now: datetime, unknown: frozenset[str]) -> Chart:
         """The chart that a server has just given. A server may ignore a filter, so others' results are set aside."""
@@ -67,13 +99,17 @@ class Collector:
         for subject, other in self.records.items():
             if subject != patient:
                 record.set_aside += _as_fault(other.results, Fault.OTHER_PATIENT)
-        return record.chart(patient, self.site, self.wards, now=now, unknown=unknown, live=True)
+        return record.chart(patient, self.site, self.wards, self.medications, now=now, unknown=unknown, live=True)
 
     def unread_locations(self, patient: str, since: datetime) -> set[str]:
         """The Locations still to read to tell whether the patient has been in an ICU since then."""
         places = [place for visit in self.records[patient].visits for place in visit.places]
         recent = [place.location for place in places if place.end >= since and not place.is_icu]
         return {unread for location in recent if (unread := self.wards.unread(location))}
+
+    def unread_medications(self, patient: str) -> set[str]:
+        notes = [note for note in self.records[patient].care if note.entry.ended == NEVER]
+        return {note.medication for note in notes if note.medication} - set(self.medications)
 
     def _add_item(self, item: Item, document: Document, host: str | None) -> str | None:
         """Returns the patient whose resource it is."""
@@ -82,11 +118,13 @@ class Collector:
         source = f"{kind}/{id or '(no id)'}"
         if isinstance(resource, views.Location) and id:
             self.wards.add(resource, id, document.full_urls)
-        if isinstance(resource, views.Location | views.OperationOutcome):
+        if isinstance(resource, views.Medication) and id:
+            self.medications[id] = care.medication_classes(resource, self.site)
+        if isinstance(resource, views.Location | views.Medication | views.OperationOutcome):
             return None
 
         subject = id if isinstance(resource, views.Patient) else None
-        if isinstance(resource, views.Observation | views.Condition | views.Encounter):
+        if isinstance(resource, views.Observation | views.Condition | views.Encounter | views.CareResource):
             subject = references.target(resource.subject, "Patient", document.full_urls)
         deleted = source in document.deleted
 
@@ -101,6 +139,14 @@ class Collector:
                 self._disown(_as_fault(entries, Fault.NO_PATIENT) if not problem else _as_is(entries), host)
             elif entries:
                 self.records[subject].results.add(id, Version.of(resource.meta, withdrawn=withdrawn), entries)
+            return subject
+        if isinstance(resource, views.CareResource):
+            # A drug or an allergy that names no patient is safer taken for this one's than lost.
+            if owner := subject or host:
+                note = None if deleted else care.read_care(resource, source, document, self.site)
+                if note and problem and not note.entry.names:
+                    note = note._replace(entry=replace(note.entry, names=None))
+                _keep(self.records[owner].care, id and source, resource.meta, note)
             return subject
         fault = SetAside(source, Fault.MALFORMED, problem) if problem else SetAside(source, Fault.NO_PATIENT)
         if subject is None:

@@ -59,4 +59,5 @@ def read_condition(condition: Condition, source: str, encounter: Stay | None, si
         onset=began.first if began else encounter.start if encounter else None,
         ended=abated.first if abated else _last_edit(condition) if is_over else NEVER,
         confirmed=not (condition.verificationStatus and condition.verificationStatus.codes & SUSPECTED),
+        unmapped=not any(readable) and not any(site.settles(c.system or "", c.code or "") for c in codings),
     )

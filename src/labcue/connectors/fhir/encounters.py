@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from labcue.clinical.results import NEVER
 from labcue.clinical.stays import Setting, Stay, is_overnight
 from labcue.connectors.fhir import references, times, views
+from labcue.connectors.fhir.care import order_names
 from labcue.connectors.site import SNOMED, Site
 
 # HL7 v3 ActEncounterCode.
@@ -36,6 +37,9 @@ class Place:
 class Visit:
     stay: Stay
     places: tuple[Place, ...]
+    is_hospice: bool
+    # A visit to a nephrologist does the job of a referral.
+    fulfils: frozenset[str]
 
     def stays(self, wards: "Wards") -> Iterator[Stay]:
         """Leaves out time at home. A transfer from the emergency room may start before its Encounter."""
@@ -92,7 +96,11 @@ def read_encounter(encounter: views.Encounter, site: Site, full_urls: Mapping[st
     setting = Setting.INPATIENT if overnight and code not in AT_HOME else CLASSES.get(code, Setting.HOME)
     if _has_icu_code([*encounter.type, encounter.serviceType]):
         setting = Setting.ICU
-    return Visit(Stay(setting, start, end), tuple(_places(encounter, start, end, site, full_urls)))
+    kinds = [*encounter.type, *filter(None, [encounter.serviceType])]
+    codings = [coding for kind in kinds for coding in kind.coding]
+    is_hospice = any("hospice" in (site.conditions_of(c.system or "", c.code or "") or ()) for c in codings)
+    places = tuple(_places(encounter, start, end, site, full_urls))
+    return Visit(Stay(setting, start, end), places, is_hospice, order_names(kinds, site))
 
 
 def _places(
@@ -128,5 +136,5 @@ def _is_icu_location(location: views.Location, site: Site) -> bool:
     return _has_icu_code([*location.type]) or site.is_icu(location.name)
 
 
-def _has_icu_code(concepts: list[views.CodeableConcept | None]) -> bool:
+def _has_icu_code(concepts: list[views.Named | None]) -> bool:
     return any((c.system, c.code) in ICU_CODES for concept in concepts if concept for c in concept.coding)

@@ -1,14 +1,16 @@
 """One patient's resources as they are gathered, and the Chart that they make."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Generic, NamedTuple, TypeVar
 
+from labcue.clinical.care import CareEntry, Kind
 from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, Chart, Diagnosis, build_chart
 from labcue.clinical.person import Person
 from labcue.clinical.results import ALWAYS, Result, SetAside
 from labcue.connectors.fhir import times, views
+from labcue.connectors.fhir.care import CareNote, Names
 from labcue.connectors.fhir.diagnoses import read_condition
 from labcue.connectors.fhir.encounters import Visit, Wards
 from labcue.connectors.site import Site
@@ -68,6 +70,7 @@ class Record:
     results: Newest[Result | SetAside] = field(default_factory=Newest)
     conditions: Newest[Noted] = field(default_factory=Newest)
     visits: Newest[Visit] = field(default_factory=Newest)
+    care: Newest[CareNote] = field(default_factory=Newest)
     set_aside: list[SetAside] = field(default_factory=list)
     # It came in a Bundle file, which counts as the patient's whole record.
     whole: bool = False
@@ -77,6 +80,7 @@ class Record:
         patient: str,
         site: Site,
         wards: Wards,
+        medications: Mapping[str, Names],
         *,
         now: datetime | None,
         unknown: frozenset[str],
@@ -93,12 +97,17 @@ class Record:
             unknown |= {DIAGNOSES}
         if "Encounter" in lost and not any(self.visits):
             unknown |= {ENCOUNTERS}
+        hospice = [visit.stay for visit in self.visits if visit.is_hospice]
+        diagnoses += [Diagnosis(frozenset({"hospice"}), "Encounter", s.start, s.start, s.end) for s in hospice]
+        seen = [CareEntry(Kind.ORDER, v.fulfils, "Encounter", known=v.stay.start) for v in self.visits if v.fulfils]
         return build_chart(
             patient,
             people.pop() if people else Person(),
             [*self.results, *self.set_aside, *unreadable],
             diagnoses=diagnoses,
             stays=stays,
+            visits=[visit.stay for visit in self.visits],
+            care=[*(note.resolved(medications) for note in self.care), *seen],
             unknown=unknown,
             now=now,
             live=live,

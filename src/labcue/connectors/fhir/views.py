@@ -25,6 +25,21 @@ class CodeableConcept(View):
         return {coding.code for coding in self.coding}
 
 
+class NamedCoding(Coding):
+    display: str | None = None
+
+
+class Named(View):
+    """A CodeableConcept whose names count too, unlike a lab test's."""
+
+    coding: list[NamedCoding] = []
+    text: str | None = None
+
+    @property
+    def name(self) -> str:
+        return " ; ".join(name[:500] for name in (self.text, *(c.display for c in self.coding[:20])) if name)
+
+
 class Reference(View):
     reference: str | None = None
     display: str | None = None
@@ -116,7 +131,7 @@ class Condition(Resource):
 
 class Location(Resource):
     name: str | None = None
-    type: list[CodeableConcept] = []
+    type: list[Named] = []
     partOf: Reference | None = None
 
 
@@ -130,11 +145,73 @@ class Encounter(Resource):
     subject: Reference | None = None
     status: str | None = None
     class_: Coding | None = field(default=None, name="class")
-    type: list[CodeableConcept] = []
-    serviceType: CodeableConcept | None = None
+    type: list[Named] = []
+    serviceType: Named | None = None
     period: Period | None = None
     location: list[EncounterLocation] = []
     contained: list[Raw] = []
+
+
+class Ingredient(View):
+    itemCodeableConcept: Named | None = None
+
+
+class Medication(Resource):
+    code: Named | None = None
+    ingredient: list[Ingredient] = []
+
+
+class Ordered(Resource):
+    """What the two requests and the statement share. Each has only its own names for the dates."""
+
+    subject: Reference | None = None
+    status: str | None = None
+    doNotPerform: bool = False
+    authoredOn: str | None = None
+    dateAsserted: str | None = None
+    effectiveDateTime: str | None = None
+    effectivePeriod: Period | None = None
+
+    @property
+    def written(self) -> str | None:
+        start = self.effectivePeriod.start if self.effectivePeriod else None
+        return self.authoredOn or self.dateAsserted or self.effectiveDateTime or start
+
+    @property
+    def end(self) -> str | None:
+        return self.effectivePeriod.end if self.effectivePeriod else None
+
+
+class DrugUse(Ordered):
+    medicationCodeableConcept: Named | None = None
+    medicationReference: Reference | None = None
+    contained: list[Raw] = []
+
+
+class MedicationRequest(DrugUse):
+    pass
+
+
+class MedicationStatement(DrugUse):
+    pass
+
+
+class ServiceRequest(Ordered):
+    code: Named | None = None
+
+
+class Reaction(View):
+    substance: Named | None = None
+    manifestation: list[Named] = []
+
+
+class AllergyIntolerance(Resource):
+    subject: Reference | None = field(default=None, name="patient")
+    code: Named | None = None
+    category: list[str] = []
+    verificationStatus: CodeableConcept | None = None
+    recordedDate: str | None = None
+    reaction: list[Reaction] = []
 
 
 class Issue(View):
@@ -187,7 +264,8 @@ class Bundle(Resource):
         return next((link.url for link in self.link if link.relation == relation), None)
 
 
-Known = Observation | Patient | Condition | Encounter | Location | OperationOutcome | Bundle
+CareResource = MedicationRequest | MedicationStatement | ServiceRequest | AllergyIntolerance
+Known = Observation | Patient | Condition | Encounter | Location | Medication | CareResource | OperationOutcome | Bundle
 
 
 class Malformed(View):
@@ -231,7 +309,7 @@ def _salvage(view: type[Known], fields: dict[str, Raw]) -> Known:
             try:
                 sound[info.name] = msgspec.json.decode(fields[info.encode_name], type=info.type)
             except (msgspec.DecodeError, UnicodeDecodeError):
-                if info.name == "code":
+                if view is Observation and info.name == "code":
                     sound["code"] = CodeableConcept(_sound_codings(fields["code"]))
     return view(**sound)
 

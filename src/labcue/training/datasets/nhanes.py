@@ -1,14 +1,17 @@
-"""NHANES 1999-2008 with the 2019 linked mortality files: the cycles that have ten years of follow-up."""
+"""NHANES 1999-2018 with the 2019 linked mortality files."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from labcue.clinical.chart import Diagnosis
+from labcue.clinical.chart import ENCOUNTERS, Chart, Diagnosis
 from labcue.clinical.person import Sex
+from labcue.clinical.stays import Setting, Stay
 from labcue.training.cohort import DRAWN, Example, one_draw_chart
 from labcue.training.datasets.files import find, read
 
@@ -17,7 +20,9 @@ from labcue.training.datasets.files import find, read
 class Cycle:
     year: int
     suffix: str
+    # Chemistry, urine, blood count and HbA1c; and the rest of the kidney model's panel.
     labs: tuple[str, ...]
+    panel: tuple[str, ...]
 
     @property
     def files(self) -> list[str]:
@@ -25,15 +30,34 @@ class Cycle:
         return [*(name + self.suffix for name in ("BMX", "BPX", "BPQ", "DIQ", "MCQ")), kidney, *self.labs]
 
 
+def _later(year: int, suffix: str, *more: str) -> Cycle:
+    core = ("BIOPRO", "ALB_CR", "CBC", "GHB")
+    return Cycle(year, suffix, tuple(name + suffix for name in core), tuple(name + suffix for name in more))
+
+
 CYCLES = (
-    Cycle(1999, "", ("LAB18", "LAB16", "LAB25", "LAB11", "LAB10", "LAB10AM", "LAB06")),
-    Cycle(2001, "_B", ("L40_B", "L16_B", "L25_B", "L11_B", "L10_B", "L10AM_B", "L06_B", "L40FE_B")),
-    Cycle(2003, "_C", ("L40_C", "L16_C", "L25_C", "L11_C", "L10_C", "L10AM_C", "L06TFR_C", "L40FE_C")),
-    Cycle(2005, "_D", ("BIOPRO_D", "ALB_CR_D", "CBC_D", "CRP_D", "GHB_D", "GLU_D", "FERTIN_D", "FETIB_D")),
-    Cycle(2007, "_E", ("BIOPRO_E", "ALB_CR_E", "CBC_E", "CRP_E", "GHB_E", "GLU_E", "FERTIN_E")),
+    Cycle(1999, "", ("LAB18", "LAB16", "LAB25", "LAB10"), ("LAB11", "LAB10AM", "LAB06")),
+    Cycle(2001, "_B", ("L40_B", "L16_B", "L25_B", "L10_B"), ("L11_B", "L10AM_B", "L06_B", "L40FE_B")),
+    Cycle(2003, "_C", ("L40_C", "L16_C", "L25_C", "L10_C"), ("L11_C", "L10AM_C", "L06TFR_C", "L40FE_C")),
+    _later(2005, "_D", "CRP", "GLU", "FERTIN", "FETIB"),
+    _later(2007, "_E", "CRP", "GLU", "FERTIN"),
+    *(_later(year, f"_{letter}") for year, letter in zip(range(2009, 2019, 2), "FGHIJ", strict=True)),
+)
+WITH_TEN_YEARS = CYCLES[:5]
+
+CREDIT = (
+    "US CDC, National Center for Health Statistics: NHANES and its 2019 public linked mortality files (public domain)."
 )
 
-RENAMED = {"LBDSCR": "LBXSCR", "LBDFER": "LBXFER", "LBDTIB": "LBXTIB", "KIQ020": "KIQ022"}
+RENAMED = {
+    "LBDSCR": "LBXSCR",
+    "LBDFER": "LBXFER",
+    "LBDTIB": "LBXTIB",
+    "KIQ020": "KIQ022",
+    "HUQ070": "HUQ071",
+    "HUD070": "HUQ071",
+    "HUQ080": "HUD080",
+}
 
 # Each variable's analyte, and the unit that CDC files it in.
 MEASURES = {
@@ -42,6 +66,9 @@ MEASURES = {
     "URXUCR": ("urine_creatinine", "mg/dL"),
     "LBXHGB": ("hemoglobin", "g/dL"),
     "LBXMCVSI": ("mcv", "fL"),
+    "LBXRDW": ("rdw_cv", "%"),
+    "LBXWBCSI": ("wbc", "10*9/L"),
+    "LBXPLTSI": ("platelets", "10*9/L"),
     "LBXNEPCT": ("neutrophils_pct", "%"),
     "LBXLYPCT": ("lymphocytes_pct", "%"),
     "LBXCRP": ("crp", "mg/dL"),
@@ -68,6 +95,7 @@ QUESTIONS = {
     "MCQ160F": "stroke",
     "MCQ160G": "copd",  # emphysema
     "MCQ160K": "copd",  # chronic bronchitis
+    "MCQ160O": "copd",  # asked from 2013
     "MCQ160L": "liver_disease",
     "MCQ220": "cancer",
     "KIQ022": "kidney_disease",
@@ -77,13 +105,20 @@ QUESTIONS = {
 
 # Heart disease, stroke, diabetes, kidney disease.
 CARDIORENAL_CAUSES = (1, 5, 7, 9)
-TEN_YEARS = 120
+ONE_YEAR, TEN_YEARS = 12, 120
+
+# Times that care was had in the last year, by answer. From 2013 the bands are finer; these are the old ones' middles.
+VISITS = {
+    "HUQ050": {0: 0, 1: 1, 2: 2, 3: 6, 4: 11, 5: 16},
+    "HUQ051": {0: 0, 1: 1, 2: 2, 3: 6, 4: 6, 5: 6, 6: 11, 7: 16, 8: 16},
+}
+MOST_ADMISSIONS = 6
 
 
-def adults(folder: Path, cycle: Cycle) -> pd.DataFrame:
+def adults(folder: Path, cycle: Cycle, more_files: tuple[str, ...]) -> pd.DataFrame:
     """Examined adults from 20, the age from which the conditions are asked, who could be linked."""
     table = _read(find(folder, f"DEMO{cycle.suffix}.xpt", f"DEMO{cycle.suffix}.csv"))
-    for name in cycle.files:
+    for name in (*cycle.files, *more_files):
         part = _read(find(folder, f"{name}.xpt"))
         table = table.join(part[part.columns.difference(table.columns)])
     table = table.join(_deaths(folder, cycle.year))
@@ -93,28 +128,56 @@ def adults(folder: Path, cycle: Cycle) -> pd.DataFrame:
         name: table[[f"BPX{code}{n}" for n in (1, 2, 3, 4)]].replace(0, np.nan).mean(axis=1)
         for name, code in (("SBP", "SY"), ("DBP", "DI"))
     }
-    wanted = ["RIDAGEYR", "RIAGENDR", "months", "died", "cause", *MEASURES, *QUESTIONS]
-    return _corrected(table.reindex(columns=wanted).assign(**pressures), cycle.year)
+    wanted = ["RIDAGEYR", "RIAGENDR", "months", "died", "cause", *MEASURES, *QUESTIONS, *VISITS, "HUQ071", "HUD080"]
+    return _corrected(table.reindex(columns=wanted).assign(year=cycle.year, **pressures), cycle.year)
 
 
 def kidney_examples(table: pd.DataFrame) -> Iterator[Example]:
     """Death from another cause is no event, so the risk is the one that a patient really runs."""
     for person, row in table.to_dict("index").items():
-        values = {name: (row[column], unit) for column, (name, unit) in MEASURES.items()}
-        told = frozenset(condition for question, condition in QUESTIONS.items() if row[question] == 1)
-        diagnoses = [Diagnosis(told, "interview", onset=DRAWN)]
-        sex: Sex = "male" if row["RIAGENDR"] == 1 else "female"
         event = row["died"] == 1 and row["cause"] in CARDIORENAL_CAUSES and row["months"] <= TEN_YEARS
-        yield Example(one_draw_chart(str(person), row["RIDAGEYR"], sex, values, diagnoses), event)
+        yield Example(_chart(str(person), row), event)
+
+
+def mortality_examples(table: pd.DataFrame) -> Iterator[Example]:
+    for person, row in table.to_dict("index").items():
+        yield Example(_chart(str(person), row), row["died"] == 1 and row["months"] <= ONE_YEAR)
+
+
+def _chart(person: str, row: dict[Hashable, Any]) -> Chart:
+    values = {name: (row[column], unit) for column, (name, unit) in MEASURES.items()}
+    told = frozenset(condition for question, condition in QUESTIONS.items() if row[question] == 1)
+    sex: Sex = "male" if row["RIAGENDR"] == 1 else "female"
+    visits = _encounters(row)
+    unknown = frozenset([ENCOUNTERS] if visits is None else [])
+    diagnoses = [Diagnosis(told, "interview", onset=DRAWN)]
+    return one_draw_chart(person, row["RIDAGEYR"], sex, values, diagnoses, visits or (), unknown)
+
+
+def _encounters(row: dict[Hashable, Any]) -> list[Stay] | None:
+    """The reported use of care, on made-up days of the last year that are clear of the examination."""
+    visits = next((bands[row[question]] for question, bands in VISITS.items() if row[question] in bands), None)
+    if visits is None or row["HUQ071"] not in (1, 2):
+        return None
+    # Someone who was admitted and does not know how often was admitted once at least.
+    admissions = 0 if row["HUQ071"] == 2 else min(int(row["HUD080"]), MOST_ADMISSIONS) if row["HUD080"] < 77 else 1
+    settings = [Setting.HOME] * visits + [Setting.INPATIENT] * admissions
+    starts = [DRAWN - timedelta(days=60 + 10 * n) for n in range(len(settings))]
+    return [Stay(setting, start, start + timedelta(days=1)) for setting, start in zip(settings, starts, strict=True)]
 
 
 def _corrected(table: pd.DataFrame, year: int) -> pd.DataFrame:
-    """CDC's equations, which bring each assay to the scale of the latest."""
+    """CDC's equations, which bring each assay to one scale."""
     creatinine, urine, ferritin = table.LBXSCR, table.URXUCR, table.LBXFER
     if year == 1999:
         creatinine = 1.013 * creatinine + 0.147
     if year == 2005:
         creatinine = 0.978 * creatinine - 0.016
+    if year == 2017:
+        creatinine, table = 1.051 * creatinine - 0.06945, table.assign(LBXSAL=1.044 * table.LBXSAL + 0.01128)
+    if year < 2013:
+        # Ours, for want of an equation: the median rose from 12.7 to 13.4 with a new analyser.
+        table = table.assign(LBXRDW=table.LBXRDW + 0.7)
     if year < 2007:
         root = urine**0.5
         lines = [(urine < 75, 1.02 * root - 0.36), (urine < 250, 1.05 * root - 0.74)]

@@ -7,12 +7,12 @@ import pandas as pd
 
 from labcue.clinical import kdigo
 from labcue.model_store.manifest import Evaluation, Manifest, Selection, Training
-from labcue.training import learner, metrics
+from labcue.training import learner, metrics, subsets
 from labcue.training.arrays import Floats
-from labcue.training.blanking import keeping, with_blanked_copies
 from labcue.training.cohort import Cohort, build_cohort
 from labcue.training.datasets import nhanes
-from labcue.training.folds import Progress, folds_by_patient, run_all
+from labcue.training.folds import Progress, run_all
+from labcue.training.next_test import evaluate_next_test
 from labcue.training.packaging import package, spec
 
 TWO_YEARS = 2 * 365 * 24
@@ -34,8 +34,6 @@ PANELS = {
     ("bicarbonate",): 0.6,
     ("crp",): 0.6,
 }
-BLANKED = PANELS | {("sex",): 0.1, ("comorbidity_count",): 0.2}
-COPIES = 4
 
 SELECTION = Selection(
     inputs=[
@@ -56,6 +54,8 @@ DESIGN = learner.Design(
     depth=3,
     min_child_weight=5,
 )
+# People with CKD sit at the top of the range, where other deaths compete and risk flattens: hence the bend.
+LEARNER = subsets.SubsetLearner(COLUMNS, PANELS | {("sex",): 0.1, ("comorbidity_count",): 0.2}, DESIGN, knee_risk=0.1)
 
 CHEMISTRY = ["egfr", "hemoglobin", "mcv", "nlr", "albumin", "bicarbonate", "glucose_fasting"]
 SUBSETS = {
@@ -64,7 +64,6 @@ SUBSETS = {
     "count_chemistry": ("Blood count and chemistry as the only labs", [*FACTS, *CHEMISTRY]),
     "conditions_unknown": ("All labs, conditions unknown", [c for c in COLUMNS if c != "comorbidity_count"]),
 }
-FOLDS, INNER_FOLDS = 5, 3
 
 LIMITS = [
     "The outcome is death, not kidney failure. The card's KFRE gives the risk of kidney failure.",
@@ -79,14 +78,10 @@ LIMITS = [
 
 
 def train(data: Path, seed: int, progress: Progress) -> tuple[Manifest, bytes]:
-    cycles = progress(nhanes.CYCLES, "Reading NHANES", len(nhanes.CYCLES))
-    table = pd.concat([nhanes.adults(data, cycle) for cycle in cycles])
+    cycles = progress(nhanes.WITH_TEN_YEARS, "Reading NHANES", len(nhanes.WITH_TEN_YEARS))
+    table = pd.concat([nhanes.adults(data, cycle, cycle.panel) for cycle in cycles])
     cohort = build_cohort(progress(nhanes.kidney_examples(table), "Building charts", len(table)), SELECTION)
-    x, y = cohort.x(COLUMNS), cohort.y
-
-    fold = folds_by_patient(cohort.patients, y, FOLDS, np.random.default_rng(seed))
-    jobs = [(x[fold != k], y[fold != k], seed) for k in range(FOLDS)]
-    *fold_models, model = run_all(fit, [*jobs, (x, y, seed)], "Cross-validating and fitting", progress)
+    model, held_out = LEARNER.cross_validate(cohort, seed, progress)
 
     return package(
         model,
@@ -101,47 +96,31 @@ def train(data: Path, seed: int, progress: Progress) -> tuple[Manifest, bytes]:
         population="Adults who are not pregnant and not on dialysis, on results drawn outside hospital",
         rules="kidney",
         explained_together={"blood pressure": ["sbp", "dbp"]},
-        performance=_performance(cohort, _held_out_risks(x, fold, fold_models), seed, progress),
+        performance=[
+            *_performance(cohort, _held_out_risks(held_out), seed, progress),
+            *evaluate_next_test(cohort.rows, held_out, seed),
+        ],
         training=Training(
             data="NHANES 1999-2008, adults from 20, with deaths to 2019",
-            credit="US CDC, National Center for Health Statistics: NHANES and its 2019 public linked mortality "
-            "files (public domain).",
-            rows=len(y),
-            events=int(y.sum()),
+            credit=nhanes.CREDIT,
+            rows=len(cohort.y),
+            events=int(cohort.y.sum()),
             left_out=cohort.left_out,
-            learner="Piecewise-linear logistic model averaged with XGBoost (depth 3), under monotone constraints, "
-            f"on each row and {COPIES} copies with panels blanked; recalibrated on inner folds.",
-            validation=f"{FOLDS}-fold cross-validation, with recalibration inside the folds. 95% intervals from "
-            f"{metrics.RESAMPLES} resamples of people.",
+            learner=LEARNER.description,
+            validation=f"{subsets.FOLDS}-fold cross-validation, with recalibration inside the folds. "
+            f"95% intervals from {metrics.RESAMPLES} resamples of people.",
             seed=seed,
         ),
         limits=LIMITS,
     )
 
 
-def fit(x: Floats, y: Floats, seed: int) -> learner.Model:
-    rng = np.random.default_rng(seed)
-    copies = with_blanked_copies(x, COLUMNS, BLANKED, COPIES, rng)
-    outcomes, weights = np.tile(y, COPIES + 1), np.full(len(copies), 1 / (COPIES + 1))
-    fold = np.tile(folds_by_patient(np.arange(len(y)), y, INNER_FOLDS, rng), COPIES + 1)
-    unseen = np.empty(len(copies))
-    for k in range(INNER_FOLDS):
-        inner = learner.fit(copies[fold != k], outcomes[fold != k], weights[fold != k], DESIGN, seed)
-        unseen[fold == k] = inner.raw_logit(copies[fold == k])
-    # People with CKD sit at the top of the range, where other deaths compete and risk flattens: hence the bend.
-    return learner.calibrated(learner.fit(copies, outcomes, weights, DESIGN, seed), unseen, outcomes, knee_risk=0.1)
-
-
-def _held_out_risks(x: Floats, fold: np.ndarray, models: list[learner.Model]) -> dict[str, Floats]:
+def _held_out_risks(held_out: subsets.HeldOut) -> dict[str, Floats]:
     """For each subset of inputs; NaN where the model would abstain on that subset."""
     risks = {}
     for name, (_, kept) in SUBSETS.items():
-        visible = keeping(x, COLUMNS, kept)
-        risk = np.empty(len(x))
-        for k, model in enumerate(models):
-            risk[fold == k] = model.predict(visible[fold == k])
-        abstains = np.isnan(visible[:, [COLUMNS.index(needed) for needed in SELECTION.any_of]]).all(axis=1)
-        risks[name] = np.where(abstains, np.nan, risk)
+        needed = [COLUMNS.index(column) for column in SELECTION.any_of if column in kept]
+        risks[name] = np.where(np.isnan(held_out.x[:, needed]).all(axis=1), np.nan, held_out.risks(kept))
     return risks
 
 

@@ -1,0 +1,50 @@
+"""labcue cards"""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+from uuid import UUID
+
+import typer
+
+from labcue.cds.commands.options import Config
+from labcue.cds.output import history
+from labcue.cds.settings import ServiceId, load_settings
+from labcue.errors import DatabaseError, InputError
+
+
+class Format(StrEnum):
+    table = "table"
+    jsonl = "jsonl"
+
+
+def cards(
+    card: Annotated[UUID | None, typer.Argument(help="Explain the card with this uuid.")] = None,
+    patient: Annotated[str | None, typer.Option(metavar="ID")] = None,
+    service: ServiceId | None = None,
+    every: Annotated[bool, typer.Option("--all", help="Also the calls that had no card.")] = False,
+    limit: Annotated[int, typer.Option(min=1, max=1_000_000, help="Of calls, newest first.")] = 50,
+    format: Format = Format.table,
+    config: Config = None,
+) -> None:
+    """List the cards that the service recorded, or explain one."""
+    from labcue.cds.database import card_log
+    from labcue.cds.database.engine import explained, migrate, open_engine
+
+    settings = load_settings(config)
+    engine = open_engine(settings.database)
+    if engine.dialect.name == "sqlite" and not Path(engine.url.database or "").exists():
+        raise DatabaseError(f"there is no database at {engine.url.database}; `labcue serve` makes it")
+    with explained():
+        migrate(engine)
+        with engine.connect().execution_options(reads=True) as connection:
+            calls = card_log.history(connection, card=card, patient=patient, service=service, every=every, limit=limit)
+    engine.dispose()
+    if card and not calls:
+        raise InputError(f"no card {card} is recorded")
+    if format == Format.jsonl:
+        history.write_jsonl(calls)
+    elif card:
+        history.explain(calls[0], str(card), settings.site.timezone)
+    else:
+        history.write_table(calls, settings.site.timezone)

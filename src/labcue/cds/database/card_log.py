@@ -1,0 +1,118 @@
+"""The queries on calls, cards and feedback."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+from uuid import UUID, uuid5
+
+from sqlalchemy import Connection, delete, insert, select
+
+from labcue.cds.database.schema import calls, cards, feedback
+
+Json = dict[str, Any]
+
+PURGE_BATCH = 500
+
+
+class Audience(NamedTuple):
+    """Whom an override holds for. Two EHRs may use one patient id, and a patient cannot quiet a clinician's card."""
+
+    service: str
+    client: str
+    server: str
+    patient: str
+    clinician: bool
+
+    def columns(self) -> Json:
+        # PostgreSQL's text has no room for a NUL.
+        return {name: v.replace("\0", "\ufffd") if isinstance(v, str) else v for name, v in self._asdict().items()}
+
+
+class LoggedCard(NamedTuple):
+    topic: str
+    state: str
+    grades: Mapping[str, float]
+    body: Json
+
+
+class Call(NamedTuple):
+    id: UUID
+    time: datetime
+    hook: str
+    audience: Audience
+    context: Json
+    assessment: Json
+    cards: list[LoggedCard]
+
+
+class Override(NamedTuple):
+    topic: str
+    shown: datetime
+    grades: Mapping[str, float]
+
+
+class Reply(NamedTuple):
+    card: UUID
+    outcome: str
+    time: datetime
+    detail: Json
+
+
+def add_calls(connection: Connection, batch: Sequence[Call]) -> None:
+    """Safe to repeat: a commit may have gone through although its answer was lost."""
+    stored = set(connection.scalars(select(calls.c.id).where(calls.c.id.in_([call.id for call in batch]))))
+    for call in (call for call in batch if call.id not in stored):
+        row = {name: getattr(call, name) for name in ("id", "time", "hook", "context", "assessment")}
+        connection.execute(insert(calls), row | call.audience.columns())
+        if call.cards:
+            rows = [{"id": UUID(card.body["uuid"]), "call": call.id, **card._asdict()} for card in call.cards]
+            connection.execute(insert(cards), rows)
+
+
+def overrides(connection: Connection, audience: Audience, since: datetime) -> list[Override]:
+    query = (
+        select(cards.c.topic, calls.c.time, cards.c.grades)
+        .select_from(calls.join(cards).join(feedback))
+        .where(*(calls.c[name] == value for name, value in audience.columns().items()))
+        .where(calls.c.time >= since, feedback.c.outcome == "overridden")
+    )
+    return [Override(*row) for row in connection.execute(query)]
+
+
+def add_feedback(connection: Connection, service: str, client: str, replies: list[Reply], now: datetime) -> int:
+    """Says how many were on a card that this service showed to this client. A repeat is stored once."""
+    query = select(cards.c.id).join(calls).where(cards.c.id.in_([reply.card for reply in replies]))
+    ours = query.where(calls.c.service == service, calls.c.client == client, cards.c.state == "shown")
+    shown = set(connection.scalars(ours))
+    known = [reply for reply in replies if reply.card in shown]
+    by_id = {uuid5(r.card, json.dumps([r.outcome, r.time.timestamp(), r.detail])): r for r in known}
+    stored = set(connection.scalars(select(feedback.c.id).where(feedback.c.id.in_(by_id))))
+    if rows := [{"id": id, "received": now, **reply._asdict()} for id, reply in by_id.items() if id not in stored]:
+        connection.execute(insert(feedback), rows)
+    return len(known)
+
+
+def purge(connection: Connection, before: datetime) -> bool:
+    """A few at a time, so that no call waits for it. Says whether there may be more."""
+    oldest = select(calls.c.id).where(calls.c.time < before).limit(PURGE_BATCH)
+    return connection.execute(delete(calls).where(calls.c.id.in_(oldest))).rowcount == PURGE_BATCH
+
+
+def history(
+    connection: Connection, *, card: UUID | None, patient: str | None, service: str | None, every: bool, limit: int
+) -> list[Json]:
+    """The newest calls, each with its cards and their feedback. Unless `every`, only those that have a card."""
+    query = select(calls).order_by(calls.c.time.desc(), calls.c.id).limit(limit)
+    if card or not every:
+        query = query.where(calls.c.id.in_(select(cards.c.call).where(*([cards.c.id == card] if card else []))))
+    query = query.where(*(calls.c[n] == value for n, value in (("patient", patient), ("service", service)) if value))
+    found = [row._asdict() for row in connection.execute(query)]
+    ids = select(query.subquery().c.id)
+    replies, by_call = defaultdict(list), defaultdict(list)
+    for row in connection.execute(select(feedback).join(cards).where(cards.c.call.in_(ids)).order_by(feedback.c.time)):
+        replies[row.card].append({"outcome": row.outcome, "time": row.time, **row.detail})
+    for row in connection.execute(select(cards).where(cards.c.call.in_(ids)).order_by(cards.c.topic)):
+        by_call[row.call].append({"state": row.state, "card": row.body, "feedback": replies[row.id]})
+    return [call | {"cards": by_call[call["id"]]} for call in found]

@@ -1,0 +1,85 @@
+"""Opening the database, and bringing its tables up to date."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, text
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+
+from labcue.cds.settings import Database
+from labcue.errors import DatabaseError, SettingsError
+
+TIMEOUT_SECONDS = 5
+# Any number will do, as long as every replica takes the same.
+MIGRATION_LOCK = 0x1ABC0E
+
+
+def database_url(settings: Database) -> URL:
+    try:
+        url = make_url(settings.url.get_secret_value())
+    except (ArgumentError, ValueError):
+        raise SettingsError("database.url is not a URL such as sqlite:///labcue.db") from None
+    if url.drivername == "sqlite" and url.database and url.database != ":memory:":
+        return url.set(database=str((settings.folder / url.database).absolute()))
+    if url.drivername in ("postgresql", "postgres", "postgresql+psycopg"):
+        return url.set(drivername="postgresql+psycopg")
+    raise SettingsError("database.url must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME")
+
+
+def open_engine(settings: Database) -> Engine:
+    """Connects to nothing yet."""
+    url = database_url(settings)
+    if url.drivername != "sqlite":
+        waits = {"connect_timeout": TIMEOUT_SECONDS, "tcp_user_timeout": 6000 * TIMEOUT_SECONDS}
+        try:
+            return create_engine(url, hide_parameters=True, pool_pre_ping=True, connect_args=waits)
+        except ModuleNotFoundError:
+            raise SettingsError("database.url: PostgreSQL needs labcue's `postgres` extra") from None
+    engine = create_engine(url, hide_parameters=True, connect_args={"timeout": TIMEOUT_SECONDS})
+
+    @event.listens_for(engine, "do_connect")
+    def create_private(*_: Any) -> None:
+        with suppress(FileExistsError):
+            os.close(os.open(url.database or "", os.O_CREAT | os.O_EXCL, 0o600))
+
+    @event.listens_for(engine, "connect")
+    def set_up(connection: Any, _: Any) -> None:
+        # Left to itself, the driver would run a migration outside any transaction.
+        connection.isolation_level = None
+        connection.executescript("PRAGMA journal_mode=WAL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        connection.exec_driver_sql("BEGIN" if connection.get_execution_options().get("reads") else "BEGIN IMMEDIATE")
+
+    return engine
+
+
+def migrate(engine: Engine, revision: str = "head") -> None:
+    with engine.begin() as connection:
+        if engine.dialect.name == "postgresql":
+            connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": MIGRATION_LOCK})
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
+        try:
+            command.upgrade(config, revision)
+        except CommandError:
+            raise DatabaseError("the database was written by a later labcue, or by another program") from None
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """A driver's message may quote a row, so only that of a failure to connect or to open is passed on."""
+    try:
+        yield
+    except (SQLAlchemyError, OSError) as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        is_safe = isinstance(error, OSError) or (isinstance(error, DBAPIError) and not error.statement)
+        reason = " ".join(str(cause).split()) if is_safe else getattr(cause, "sqlite_errorname", type(cause).__name__)
+        raise DatabaseError(f"the database cannot be used: {reason}") from None

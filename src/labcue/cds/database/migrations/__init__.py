@@ -1,0 +1,1 @@
+"""Alembic's scripts. One that was released is never changed."""

@@ -1,0 +1,71 @@
+"""What a patient already has: drugs, allergies and orders."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from labcue.clinical.results import ALWAYS, NEVER
+
+
+class Kind(StrEnum):
+    """Each is also a section of the chart that can be unknown."""
+
+    DRUG = "drugs"
+    ALLERGY = "allergies"
+    ORDER = "orders"
+
+
+class State(StrEnum):
+    ACTIVE = "active"
+    # On hold or only intended: the patient has it, and does not take it.
+    WAITING = "waiting"
+    # A standing order not to give it.
+    FORBIDDEN = "forbidden"
+    # Being written in the hook call at hand; the second is the one that the clinician just picked or signs.
+    DRAFTED = "drafted"
+    SELECTED = "selected"
+
+
+@dataclass(frozen=True, slots=True)
+class CareEntry:
+    kind: Kind
+    # Drug classes, or the names of our orders. None if the entry could be anything.
+    names: frozenset[str] | None
+    source: str
+    state: State = State.ACTIVE
+    known: datetime = ALWAYS
+    ended: datetime = NEVER
+
+
+class Care:
+    """The entries that hold at one time."""
+
+    def __init__(self, entries: Sequence[CareEntry], at: datetime) -> None:
+        self._entries = [entry for entry in entries if entry.known <= at < entry.ended]
+        self._at = at
+        self.taking = self._names(Kind.DRUG, State.ACTIVE)
+        self.prescribed = self._names(Kind.DRUG, State.ACTIVE, State.WAITING, State.DRAFTED, State.SELECTED)
+        self.forbidden = self._names(Kind.DRUG, State.FORBIDDEN)
+        self.allergies = self._names(Kind.ALLERGY, State.ACTIVE)
+        self.selected = self._names(Kind.DRUG, State.SELECTED)
+        self.drafted = self._names(Kind.DRUG, State.DRAFTED, State.SELECTED)
+        self.drafted |= self._names(Kind.ORDER, State.DRAFTED, State.SELECTED)
+
+    def has_unidentified(self, kind: Kind) -> bool:
+        return any(entry.kind is kind and entry.names is None for entry in self._entries)
+
+    @property
+    def has_unidentified_draft(self) -> bool:
+        return any(e.kind is Kind.DRUG and e.state is State.SELECTED and e.names is None for e in self._entries)
+
+    def has_order(self, name: str, within: timedelta) -> bool:
+        """An open order that is older than this has been forgotten."""
+        return any(
+            name in (entry.names or ()) and (entry.known == ALWAYS or self._at - entry.known <= within)
+            for entry in self._entries
+            if entry.kind is Kind.ORDER
+        )
+
+    def _names(self, kind: Kind, *states: State) -> frozenset[str]:
+        return frozenset(n for e in self._entries if e.kind is kind and e.state in states for n in e.names or ())

@@ -1,0 +1,169 @@
+"""What in a chart stands against a drug. The lists are not exhaustive, and every card says to read the label.
+
+Sources: KDIGO 2024 (potassium and eGFR limits, dual blockade), NICE (potassium before a RAS inhibitor), the UK Kidney
+Association 2023 (SGLT2 inhibitors), and the US labels of finerenone and metformin. The rest is our own caution.
+"""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import NamedTuple
+
+from labcue.clinical import kdigo
+from labcue.clinical.analytes import ANALYTES
+from labcue.clinical.care import Kind
+from labcue.clinical.derived import sources
+from labcue.clinical.populations import is_pregnant
+from labcue.clinical.results import ROUTINE, VOID, Result
+from labcue.clinical.snapshot import Snapshot
+
+MONTH, QUARTER, YEAR = timedelta(days=30), timedelta(days=90), timedelta(days=365)
+RAS = frozenset({"acei", "arb", "renin_inhibitor"})
+
+
+class Drug(NamedTuple):
+    title: str
+    classes: frozenset[str]
+    # Conditions that stand against it once they were ever recorded, and those that do while they last.
+    ever: tuple[str, ...] = ()
+    current: tuple[str, ...] = ()
+    not_with: tuple[str, ...] = ()
+    highest_potassium: float | None = None
+    lowest_egfr: int | None = None
+    # The results needed before a start, and how recent.
+    needs: tuple[str, ...] = ()
+    within: timedelta = YEAR
+    in_pregnancy: bool = False
+    in_aki: bool = False
+
+
+DRUGS = {
+    "rasi": Drug(
+        "a RAS inhibitor",
+        RAS,
+        ever=("angioedema", "renal_artery_stenosis"),
+        current=("hypotension",),
+        highest_potassium=5.0,
+        needs=("potassium", "egfr"),
+        within=QUARTER,
+    ),
+    "sglt2i": Drug(
+        "an SGLT2 inhibitor",
+        frozenset({"sglt2i"}),
+        ever=("type1_diabetes", "ketoacidosis"),
+        current=("breastfeeding",),
+        lowest_egfr=20,
+        needs=("egfr",),
+    ),
+    "finerenone": Drug(
+        "finerenone",
+        frozenset({"finerenone"}),
+        current=("adrenal_insufficiency", "severe_liver", "breastfeeding"),
+        not_with=("potassium_sparing", "cyp3a4_inhibitor"),
+        highest_potassium=4.8,
+        lowest_egfr=25,
+        needs=("potassium", "egfr"),
+        within=MONTH,
+    ),
+    "statin": Drug(
+        "a statin",
+        frozenset({"statin"}),
+        ever=("drug_myopathy",),
+        current=("acute_liver_failure", "severe_liver", "breastfeeding"),
+        in_aki=True,
+    ),
+    "alkali": Drug("oral alkali", frozenset({"alkali"}), in_pregnancy=True, in_aki=True),
+    "iron": Drug("iron", frozenset({"iron"}), ever=("iron_overload",), in_pregnancy=True, in_aki=True),
+    # These two are checked in a draft, and never suggested.
+    "potassium_sparing": Drug(
+        "a potassium-sparing diuretic",
+        frozenset({"potassium_sparing"}),
+        not_with=("finerenone",),
+        highest_potassium=5.0,
+        needs=("potassium",),
+        within=QUARTER,
+        in_pregnancy=True,
+    ),
+    "metformin": Drug("metformin", frozenset({"metformin"}), lowest_egfr=30, needs=("egfr",), in_pregnancy=True),
+}
+# A drug that is already taken goes on below the eGFR at which it may start, and finerenone up to this potassium.
+CONTINUED = ("sglt2i", "finerenone")
+HOLD_FINERENONE = 5.5
+
+NAMES = {
+    "angioedema": "past angioedema",
+    "renal_artery_stenosis": "renal artery stenosis",
+    "type1_diabetes": "type 1 diabetes",
+    "ketoacidosis": "past ketoacidosis",
+    "adrenal_insufficiency": "adrenal insufficiency",
+    "severe_liver": "severe liver disease",
+    "acute_liver_failure": "acute liver failure",
+    "drug_myopathy": "past myopathy or an adverse effect of a lipid drug",
+    "iron_overload": "iron overload",
+    "potassium_sparing": "a potassium-sparing diuretic",
+    "cyp3a4_inhibitor": "a strong CYP3A4 inhibitor",
+}
+
+
+def conflicts(chart: Snapshot, name: str, classes: frozenset[str], egfr: Result | None, *, aki: bool) -> Iterator[str]:
+    """`classes` are those of the drug in question: all of the group's for a suggestion, the draft's for a draft."""
+    drug, care = DRUGS[name], chart.care
+    continued = name in CONTINUED and name in care.taking
+    if classes & care.allergies:
+        yield "a recorded allergy or intolerance"
+    if classes & care.forbidden:
+        yield "an order not to give it"
+    if not drug.in_pregnancy and is_pregnant(chart):
+        yield "pregnancy"
+    if aki and not drug.in_aki:
+        yield "acute kidney injury"
+    # A diagnosis that is only suspected counts here, and so does a reaction in an allergy's record.
+    yield from (NAMES[c] for c in drug.ever if chart.diagnoses(c) or c in care.allergies)
+    yield from (NAMES.get(c, c) for c in drug.current if any(d.ended > chart.at for d in chart.diagnoses(c)))
+    yield from (f"also on {NAMES.get(other, other)}" for other in drug.not_with if other in care.prescribed)
+    if name == "rasi" and len(RAS & (care.prescribed | classes)) > 1 and classes != RAS:
+        yield "also on another kind of RAS inhibitor"
+
+    limit = HOLD_FINERENONE if continued and drug.highest_potassium else drug.highest_potassium
+    potassium = chart.latest("potassium", QUARTER)
+    if limit and potassium and not potassium.is_below(limit + 1e-6):
+        yield f"potassium {potassium.comparator or ''}{potassium.value:g} mmol/L (limit {limit:g})"
+    if drug.lowest_egfr and egfr and not continued and _may_be_below(egfr, drug.lowest_egfr):
+        yield f"eGFR {egfr.comparator or ''}{kdigo.whole((egfr.span or (egfr.value,))[0])} (limit {drug.lowest_egfr})"
+
+
+def lacking(chart: Snapshot, name: str) -> list[str]:
+    """The results that a start needs and the chart does not have, or has only from before one that was unreadable."""
+    drug = DRUGS[name]
+
+    def lacks(analyte: str) -> bool:
+        if (result := chart.latest(analyte, drug.within)) is None:
+            return True
+        entries = [e for e in chart.set_aside(sources(analyte), drug.within) if e.fault not in ROUTINE | VOID]
+        return any(entry.analyte and entry.may_be_after(result.time) for entry in entries)
+
+    return list(filter(lacks, drug.needs))
+
+
+def unknowns(chart: Snapshot) -> list[str]:
+    """What keeps any drug from being checked."""
+    gaps = [] if chart.knows_diagnoses else ["the diagnoses are unknown"]
+    for kind, entry in ((Kind.DRUG, "a current drug"), (Kind.ALLERGY, "an allergy")):
+        if kind in chart.chart.unknown:
+            gaps.append(f"the {kind} are unknown")
+        elif chart.care.has_unidentified(kind):
+            gaps.append(f"{entry} could not be identified")
+    return gaps
+
+
+def unchecked(chart: Snapshot, name: str) -> list[str]:
+    days = DRUGS[name].within.days
+    return [*unknowns(chart), *(f"no usable {_label(analyte)} within {days} days" for analyte in lacking(chart, name))]
+
+
+def _label(analyte: str) -> str:
+    return "creatinine" if analyte == "egfr" else ANALYTES[analyte].label.lower()
+
+
+def _may_be_below(egfr: Result, limit: int) -> bool:
+    """A lower bound such as ">60" is far above every limit here, or says nothing against the drug."""
+    return egfr.comparator not in (">", ">=") and kdigo.egfr_ends(egfr)[0] < limit

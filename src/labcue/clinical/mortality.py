@@ -1,0 +1,47 @@
+"""When to prompt a goals-of-care conversation."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from labcue.clinical import charlson, kdigo
+from labcue.clinical.plan import Advice, Plan
+from labcue.clinical.populations import is_child, is_on_dialysis
+from labcue.clinical.snapshot import Snapshot
+
+YEAR = timedelta(days=365)
+# What the rules read, and how far back: enough to tell that a dialysis is over.
+ANALYTES = ("creatinine", "egfr_reported")
+HISTORY = 5 * YEAR
+
+
+@dataclass(frozen=True, slots=True)
+class MortalityFindings:
+    # None when the diagnoses are unknown.
+    conditions: list[str] | None = None
+    unmapped_codes: int = 0
+    g: str | None = None
+    # Those that the model never saw, which get the prompt with no number.
+    serious_illnesses: tuple[str, ...] = ()
+    # Why there is no prompt whatever the risk.
+    silent: str | None = None
+
+
+def mortality_findings(chart: Snapshot, lookback: timedelta | None) -> MortalityFindings:
+    if chart.has_died or is_child(chart):
+        return MortalityFindings(silent="died" if chart.has_died else "child")
+    serious = [charlson.CHARLSON[name][0] for name in ("metastatic_cancer", "severe_liver") if chart.has(name)]
+    stages = kdigo.g_stages(chart.latest("egfr", 2 * YEAR, at_home=True))
+    planned = chart.care.has_order("goals-of-care", YEAR)
+    return MortalityFindings(
+        conditions=charlson.conditions(chart, lookback) if chart.knows_diagnoses else None,
+        unmapped_codes=chart.unmapped_codes,
+        g=stages[0] if len(stages) == 1 else None,
+        serious_illnesses=(*serious, *(["dialysis"] if is_on_dialysis(chart) else [])),
+        silent="hospice" if chart.has("hospice") else "planned" if planned else None,
+    )
+
+
+def mortality_plan(findings: MortalityFindings, *, flagged: bool) -> Plan:
+    if findings.silent or not (flagged or findings.serious_illnesses):
+        return Plan()
+    return Plan([Advice("goals-of-care", "raised risk of death" if flagged else "serious illness")])

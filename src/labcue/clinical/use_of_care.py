@@ -1,0 +1,26 @@
+"""Admissions and visits of the last year, from Encounters."""
+
+from datetime import timedelta
+
+from labcue.clinical.snapshot import Snapshot
+from labcue.clinical.stays import Setting
+
+YEAR = timedelta(days=365)
+# An emergency visit, its ward stay and its ICU stay are one admission, even with a gap between their Encounters.
+TRANSFER = timedelta(hours=12)
+
+
+def admissions(chart: Snapshot) -> int:
+    stays = [s for s in chart.chart.visits if s.setting >= Setting.INPATIENT and s.start <= chart.at]
+    count, until = 0, None
+    for stay in sorted((stay for stay in stays if stay.end >= chart.at - YEAR), key=lambda stay: stay.start):
+        count += until is None or stay.start - until > TRANSFER
+        until = max(until or stay.end, stay.end)
+    return count
+
+
+def visits(chart: Snapshot) -> int:
+    """The days with a visit outside an admission. A lab draw and a consultation are often two Encounters."""
+    starts = [s.start for s in chart.chart.visits if s.setting < Setting.INPATIENT]
+    recent = [start for start in starts if chart.at - YEAR <= start <= chart.at]
+    return len({start.date() for start in recent if chart.setting(start) < Setting.INPATIENT})

@@ -1,0 +1,109 @@
+"""Drugs, allergies and orders as entries of care."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from labcue.clinical import drugs, orders
+from labcue.clinical.care import CareEntry, Kind, State
+from labcue.clinical.results import ALWAYS, NEVER
+from labcue.connectors.fhir import references, times, views
+from labcue.connectors.fhir.bundles import Document
+from labcue.connectors.site import SNOMED, Site
+
+VOID = {"entered-in-error", "cancelled", "not-taken", "refuted"}
+OVER = {"completed", "stopped", "revoked"}
+WAITING = {"on-hold", "draft", "intended"}
+NO_KNOWN_ALLERGY = {"716186003", "409137002", "429625007", "428607008"}
+NEPHROLOGY = (SNOMED, "394589003")
+
+Names = frozenset[str] | None
+
+
+class CareNote(NamedTuple):
+    entry: CareEntry
+    # The id of a Medication that has still to say what the drug is.
+    medication: str | None = None
+
+    def resolved(self, medications: Mapping[str, Names]) -> CareEntry:
+        return replace(self.entry, names=_union([self.entry.names, medications.get(self.medication or "")]))
+
+
+def read_care(resource: views.CareResource, source: str, document: Document, site: Site) -> CareNote | None:
+    """None for what never held."""
+    if isinstance(resource, views.AllergyIntolerance):
+        return _allergy(resource, source, site)
+    if resource.status in VOID or (isinstance(resource, views.ServiceRequest) and resource.doNotPerform):
+        return None
+    written = times.parse(resource.written, site.timezone)
+    ended = NEVER
+    if resource.status in OVER:
+        # Today's status must not rewrite the past.
+        end = times.parse(resource.end or (resource.meta and resource.meta.lastUpdated), site.timezone)
+        ended = end.first if end else ALWAYS
+    state = State.FORBIDDEN if resource.doNotPerform else State.WAITING if resource.status in WAITING else State.ACTIVE
+    entry = CareEntry(Kind.ORDER, None, source, state, written.first if written else ALWAYS, ended)
+    if isinstance(resource, views.ServiceRequest):
+        return CareNote(replace(entry, names=order_names([resource.code], site)))
+    names, medication = _drug(resource, document, site)
+    return CareNote(replace(entry, kind=Kind.DRUG, names=names), medication)
+
+
+def medication_classes(medication: views.Medication, site: Site) -> Names:
+    concepts = [medication.code, *(ingredient.itemCodeableConcept for ingredient in medication.ingredient)]
+    return _union(_classes(concept, site) for concept in concepts)
+
+
+def order_names(concepts: Iterable[views.Named | None], site: Site) -> frozenset[str]:
+    names: set[str] = set()
+    for concept in filter(None, concepts):
+        for key in ((coding.system or "", coding.code or "") for coding in concept.coding):
+            names |= {"nephrology"} if key == NEPHROLOGY else site.order_map.get(key, set())
+        names |= orders.by_name(concept.name)
+    return frozenset(names)
+
+
+def _drug(resource: views.DrugUse, document: Document, site: Site) -> tuple[Names, str | None]:
+    """Its classes, and the Medication to look for elsewhere if the document does not hold it."""
+    reference = resource.medicationReference or views.Reference()
+    found = [_classes(resource.medicationCodeableConcept, site), _classes(views.Named(text=reference.display), site)]
+    if (reference.reference or "").startswith("#"):
+        inline = [r for r in map(views.decode, resource.contained) if isinstance(r, views.Medication)]
+        found += [medication_classes(r, site) for r in inline if f"#{r.id}" == reference.reference]
+    id = references.target(reference, "Medication", document.full_urls)
+    if id in document.medications:
+        return _union([*found, medication_classes(document.medications[id], site)]), None
+    return _union(found), id
+
+
+def _allergy(allergy: views.AllergyIntolerance, source: str, site: Site) -> CareNote | None:
+    """One that is inactive or resolved still counts: whether to try again is a clinician's call."""
+    if allergy.verificationStatus and allergy.verificationStatus.codes & VOID:
+        return None
+    names = _union(_classes(concept, site) for concept in (allergy.code, *(r.substance for r in allergy.reaction)))
+    is_no_drug = bool(allergy.category) and set(allergy.category) <= {"food", "environment"}
+    if names is None and (is_no_drug or (allergy.code and {c.code for c in allergy.code.coding} & NO_KNOWN_ALLERGY)):
+        names = frozenset()
+    signs = [sign for reaction in allergy.reaction for sign in reaction.manifestation]
+    if names is not None and any(_is_angioedema(sign, site) for sign in signs):
+        names |= {"angioedema"}
+    recorded = times.parse(allergy.recordedDate, site.timezone)
+    return CareNote(CareEntry(Kind.ALLERGY, names, source, known=recorded.first if recorded else ALWAYS))
+
+
+def _is_angioedema(sign: views.Named, site: Site) -> bool:
+    coded = any("angioedema" in (site.conditions_of(c.system or "", c.code or "") or ()) for c in sign.coding)
+    return coded or any(word in sign.name.casefold() for word in ("angioedema", "angio-oedema", "angiooedema"))
+
+
+def _classes(concept: views.Named | None, site: Site) -> Names:
+    """A code that we do not list could be any drug. A name that we do not list is taken for another drug."""
+    if concept is None:
+        return None
+    found = [site.drug_classes(coding.system or "", coding.code) for coding in concept.coding if coding.code]
+    return _union([*found, drugs.by_name(concept.name) if drugs.is_name(concept.name) else None])
+
+
+def _union(readings: Iterable[Names]) -> Names:
+    known = [reading for reading in readings if reading is not None]
+    return frozenset().union(*known) if known else None

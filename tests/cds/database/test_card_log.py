@@ -1,0 +1,135 @@
+import json
+import sqlite3
+import time
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from labcue.cds.database.engine import migrate, open_engine
+from labcue.cds.database.schema import metadata
+from labcue.cds.settings import Database
+from labcue.errors import SettingsError
+from tests.support import outside
+from tests.support.hooks import TOKEN, call, reply, topics
+from tests.support.resources import NOW, SEPTIC, count, patient
+from tests.support.scoring import bundles
+
+SICK = [patient(74, "male"), count(SEPTIC)]
+
+
+def recorded(*options):
+    run = outside.labcue("cards", "--all", "--format", "jsonl", *options)
+    assert run.returncode == 0, run.stderr
+    return [json.loads(line) for line in run.stdout.splitlines()]
+
+
+def eventually(check):
+    for _ in range(300):
+        if check():
+            return True
+        time.sleep(0.1)
+    return False
+
+
+def test_the_migrations_make_the_tables_of_the_schema(database):
+    engine = open_engine(Database(url=database))
+    migrate(engine)
+    with engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+    engine.dispose()
+
+
+def test_a_card_can_be_explained_later_with_its_inputs_and_feedback(database, labcue, ehr):
+    ehr.holds(SICK)
+    [card] = call(labcue, "sepsis", user="Practitioner/d\0", **ehr.access).json()["cards"]
+    reason = {"reason": card["overrideReasons"][0], "userComment": "On antibiotics\0\x1b[2J"}
+    for spelling in ("overrideReason", "overrideReasons"):
+        assert reply(labcue, "sepsis", card, **{spelling: reason}).is_success
+    [line] = recorded()
+    assert (line["cards"][0]["card"], len(line["cards"][0]["feedback"])) == (card, 1)
+    assert TOKEN not in json.dumps(line)
+    explained = outside.labcue("cards", card["uuid"]).stdout
+    for part in (bundles()["sepsis"].manifest.version, "24.6", "Observation/", "already-addressed; On antibiotics"):
+        assert part in explained
+    assert "\x1b" not in explained
+    assert "shown, overridden" in outside.labcue("cards", "--patient", "p1").stdout
+
+
+def test_an_abstention_is_no_card_and_is_recorded(labcue, ehr):
+    ehr.holds(patient())
+    assert topics(call(labcue, "sepsis", **ehr.access)) == []
+    assert [(line["assessment"]["status"], line["cards"]) for line in recorded()] == [("abstained", [])]
+
+
+def test_a_silent_service_records_its_cards_and_shows_none(serve, ehr):
+    labcue = serve(services={"sepsis": {"silent": True}})
+    ehr.holds(SICK)
+    assert topics(call(labcue, "sepsis", **ehr.access)) == []
+    assert [(card["state"], card["card"]["indicator"]) for card in recorded()[0]["cards"]] == [("silent", "warning")]
+    assert call(labcue, "sepsis").status_code == 412
+
+
+def test_retention_removes_old_calls_with_their_cards_and_by_default_none(database, serve, ehr):
+    ehr.holds(SICK)
+    labcue = serve()
+    reply(labcue, "sepsis", call(labcue, "sepsis", **ehr.access).json()["cards"][0])
+    for days, settings, left in ((9000, {}, 1), (29, {"retention_days": 30}, 1), (31, {"retention_days": 30}, 0)):
+        serve(clock=lambda days=days: NOW + timedelta(days=days), database=settings).get("/cds-services")
+        assert len(recorded()) == left
+
+
+def test_while_postgresql_is_down_cards_go_out_and_afterwards_they_are_recorded(
+    postgres, serve, ehr, monkeypatch, caplog
+):
+    monkeypatch.setenv("LABCUE_DATABASE__URL", postgres.new_database())
+    labcue = serve()
+    ehr.holds(SICK)
+    reply(labcue, "sepsis", call(labcue, "sepsis", **ehr.access).json()["cards"][0])
+    postgres.stop()
+    try:
+        [card] = call(labcue, "sepsis", **ehr.access).json()["cards"]
+        assert reply(labcue, "sepsis", card).status_code == 503
+        assert topics(call(serve(), "sepsis", **ehr.access)) == ["sepsis"]
+    finally:
+        postgres.start()
+    assert eventually(lambda: reply(labcue, "sepsis", card).is_success)
+    assert eventually(lambda: len(recorded()) == 3)
+    assert ("database cannot be used" in caplog.text, "p1" in caplog.text) == (True, False)
+
+
+def test_a_locked_database_holds_up_no_card_and_loses_none(labcue, ehr, tmp_path):
+    ehr.holds(SICK)
+    labcue.get("/cds-services")
+    with closing(sqlite3.connect(tmp_path / "labcue.db", isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert [topics(call(labcue, "sepsis", **ehr.access)) for _ in range(3)] == [["sepsis"]] * 3
+    assert eventually(lambda: len(recorded()) == 3)
+
+
+@pytest.mark.parametrize("kind", ["no database", "a later release's"])
+def test_a_file_that_is_not_ours_stops_no_card_and_is_left_alone(serve, ehr, tmp_path, kind):
+    path = tmp_path / "labcue.db"
+    if kind == "no database":
+        path.write_text("notes " * 100)
+    else:
+        with closing(sqlite3.connect(path)) as later:
+            later.executescript("PRAGMA journal_mode=WAL; CREATE TABLE alembic_version AS SELECT '9999' AS version_num")
+    before = path.read_bytes()
+    ehr.holds(SICK)
+    assert topics(call(serve(), "sepsis", **ehr.access)) == ["sepsis"]
+    assert (outside.labcue("cards").returncode, path.read_bytes()) == (7, before)
+
+
+def test_the_database_file_is_its_owners_alone(labcue, tmp_path):
+    labcue.get("/cds-services")
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.glob("labcue.db*")} == {0o600}
+
+
+@pytest.mark.parametrize("url", ["mysql://user:hunter2@db/labcue", "hunter2", "sqlite://"])
+def test_a_wrong_url_is_refused_without_its_password(url):
+    with pytest.raises(SettingsError, match=r"database\.url") as error:
+        open_engine(Database(url=url))
+    assert "hunter2" not in str(error.value)
