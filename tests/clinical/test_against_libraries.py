@@ -67,7 +67,7 @@ def test_the_charlson_index_equals_pycomorbs(system, url):
     rng, relevant = random.Random(0), [code for code in codes(system) if conditions_of(system, code) & OURS]
     groups = [[code for code in relevant if name in conditions_of(system, code)] for name in sorted(OURS)]
     patients = [[rng.choice(group) for group in rng.sample(groups, rng.randint(1, 8))] for _ in range(150)]
-    theirs = [row["Charlson Score"] for row in pycomorb(system, patients)]
+    theirs = [row["Charlson Comorbidity Index"] for row in pycomorb(system, patients)]
     assert [findings("mortality", [condition(code, url) for code in its])["charlson"] for its in patients] == theirs
 
 

@@ -64,6 +64,7 @@ def test_diabetes_calls_for_the_yearly_tests_that_are_missing():
 
 def test_the_yearly_screen_waits_until_the_patient_has_left_hospital():
     assert kidney(DIABETES, lab("creatinine", 0.8), encounter("IMP", ago(2)))["suggestions"] == []
+    assert kidney(condition("N18.2"), lab("creatinine", 0.8), encounter("IMP", ago(2)))["suggestions"] == []
 
 
 def test_a_stage_from_a_hospital_result_is_provisional():

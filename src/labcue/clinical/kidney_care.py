@@ -50,14 +50,16 @@ def offer(plan: Plan, chart: Snapshot, advice: Advice) -> None:
 
 
 def _tests(chart: Snapshot, findings: KidneyFindings) -> Iterator[Advice]:
-    # A yearly screen belongs to the clinic: acute illness raises UACR by itself.
-    if findings.ckd or (findings.risk_factors and not chart.setting(chart.at)):
+    if findings.may_be_acute and findings.egfr and chart.at - findings.egfr.time <= YEAR:
+        yield Advice("repeat-egfr", "soon, since the fall may be acute")
+    # Screening and confirming belong to the clinic: acute illness raises UACR by itself.
+    if chart.setting(chart.at):
+        return
+    if findings.ckd or findings.risk_factors:
         for name, result in (("order-egfr", findings.egfr), ("order-uacr", findings.uacr)):
             if not result or chart.at - result.time > YEAR:
                 yield Advice(name, "there is no usable result of the last year", KDIGO)
-    if findings.may_be_acute:
-        yield Advice("repeat-egfr", "soon, since the fall may be acute")
-    elif not findings.chronic and is_low(findings.egfr):
+    if not findings.chronic and is_low(findings.egfr):
         yield Advice("repeat-egfr", "CKD needs a low eGFR to last 3 months", KDIGO)
     if not findings.chronic and is_raised(findings.uacr):
         yield Advice("repeat-uacr", "CKD needs albuminuria to last 3 months", KDIGO)

@@ -72,6 +72,8 @@ def _summary(assessment: Assessment, findings: KidneyFindings, tier: Tier) -> st
         offers = sorted(offers, key=lambda item: ORDERS[item.name].kind == "test")
         drafts = (f"{start}: consider {advice.titles(offers, most)}." for most in range(len(offers), 0, -1))
         return next(draft for draft in drafts if len(draft) <= LONGEST_SUMMARY)
+    if findings.in_hospital:
+        return f"{start}: stage it again from eGFR and UACR after discharge."
     return f"{start}: {f'check {_checks(tier)}' if findings.chronic else 'confirm with a repeat test'}."
 
 
