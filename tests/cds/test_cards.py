@@ -3,7 +3,7 @@ import re
 import pytest
 
 from labcue.cds.cards.wording import percent
-from tests.support.resources import SEPTIC, ago, condition, count, encounter, icu_stay, lab, patient
+from tests.support.resources import SEPTIC, ago, ckd, condition, count, drug, encounter, icu_stay, lab, patient
 from tests.support.scoring import bundles, cards, score
 
 OLDER = patient(74, "male")
@@ -103,3 +103,24 @@ def test_an_aki_card_gives_the_rise_and_the_peak():
 def test_without_ckd_only_a_missing_yearly_test_gets_a_card():
     assert cards("kidney", patient(88), lab("creatinine", 0.7), lab("uacr", 5), condition("I10")) == []
     assert "UACR" in cards("kidney", patient(88), lab("creatinine", 0.7), condition("I10"))[0].summary
+
+
+@pytest.mark.parametrize(
+    ("resources", "summary"),
+    [
+        ([lab("potassium", 6.0)], "Potassium 6 mmol/L: repeat it within 24 hours."),
+        ([lab("potassium", 6.5), condition("N18.4")], "Potassium 6.5 mmol/L: assess the patient now."),
+        (
+            [CKD, lab("bicarbonate", 8), lab("hemoglobin", 5.8)],
+            "Bicarbonate 8 mmol/L and hemoglobin 5.8 g/dL: assess the patient now.",
+        ),
+    ],
+)
+def test_a_result_that_cannot_wait_goes_first(resources, summary):
+    assert cards("kidney", resources)[0][1:3] == ("warning", summary)
+
+
+def test_a_current_drug_that_the_kidneys_no_longer_allow_is_named():
+    [card] = cards("kidney", ckd(25), drug("Metformin"))
+    assert "review metformin" in card.summary
+    assert "eGFR 25 (limit 30)" in card.detail

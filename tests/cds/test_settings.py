@@ -32,6 +32,10 @@ def test_a_relative_path_starts_from_the_files_folder(tmp_path):
         ('[[trust]]\nissuer = "a"\njwks_file = "k"\nalgorithms = ["HS256"]', "algorithms"),
         ('[site.codes."urn:lab"]\n1 = "leukocytes"', "no analyte 'leukocytes'"),
         ('[site.codes."urn:lab"]\n1 = {analyte = "wbc", unit = "mg/dL"}', "no unit of wbc"),
+        (
+            '[site.orders]\nrasi = {system = "urn:rx", code = "1", display = "Spironolactone"}',
+            "must name the ingredient",
+        ),
         ('[site]\ntimezone = "Mars"', "site.timezone"),
     ],
 )

@@ -19,6 +19,19 @@ HAZARDS = [
     (drug("Rosuvastatin", doNotPerform=True), {"statin"}),
     (drug(concept(RXNORM, "314076")), ALL),
     (drug("Metformin"), set()),
+    (drug("Ritonavir 100 mg soft gel capsule"), {"finerenone"}),
+    (drug("Voriconazole"), {"finerenone"}),
+    (drug(concept(ATC, "J01FA09")), {"finerenone"}),
+    (drug(concept(ATC, "C10BX06")), {"rasi", "statin"}),
+    (drug("NON FORMULARY REQUEST"), ALL),
+    (drug("Lisinopril", subject="merged"), {"rasi"}),
+    (allergy("ACE INHIB"), {"rasi"}),
+    (allergy("Unable to assess"), ALL),
+    (allergy(concept(SNOMED, "41291007", display="Angioedema")), {"rasi"}),
+    (condition("T78.3XXA", onsetDateTime=2019), {"rasi"}),
+    (condition("", code={"text": "Bilateral renal artery stenosis"}), {"rasi"}),
+    (condition("", code=concept(SNOMED, "1", display="Type 1 diabetes mellitus without complication")), {"sglt2i"}),
+    (condition("", code=concept(SNOMED, "2", display="ESRD on hemodialysis")), ALL),
     (allergy("losartan"), {"rasi"}),
     (allergy("Statins"), {"statin"}),
     (allergy(concept(RXNORM, "1488564")), {"sglt2i"}),
@@ -39,7 +52,7 @@ def kdigo_tier(egfr, uacr):
     return row[(uacr >= 30) + (uacr > 300)]
 
 
-@settings(max_examples=600)
+@settings(max_examples=1000)
 @given(
     st.integers(5, 110),
     st.integers(1, 900),

@@ -94,3 +94,15 @@ def test_a_manifests_look_back_limits_the_diagnoses():
 
 def test_latest_is_the_last_day_with_news():
     assert score("mortality", FRAIL, at="latest")["at"].startswith(f"{NOW - timedelta(days=9):%Y-%m-%d}")
+
+
+@pytest.mark.parametrize(
+    ("diagnosis", "status"),
+    [
+        (condition("K72.90", days=4000, status="resolved"), "scored"),
+        (condition("C78.7", days=60, status="inactive"), "not_applicable"),
+        (condition("C80.1"), "scored"),
+    ],
+)
+def test_nobody_falls_between_the_model_and_the_prompt_with_no_number(diagnosis, status):
+    assert (score("mortality", FRAIL, diagnosis)["status"], len(cards("mortality", FRAIL, diagnosis))) == (status, 1)

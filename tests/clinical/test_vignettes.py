@@ -133,6 +133,30 @@ VIGNETTES = {
         [ckd(), condition("Z51.5"), condition("Z66")],
         [ckd(), condition("170935008", SNOMED)],
     ),
+    "3.8.1: not a new one": (
+        "finerenone",
+        [ckd(), T2, drug("Ramipril", authoredOn=ago(20))],
+        [ckd(days=0), T2, drug("Ramipril", authoredOn=ago(5))],
+    ),
+    "3.8.1: with labs since its start": (
+        "finerenone",
+        [ckd(days=10), T2, drug("Ramipril", authoredOn=ago(20))],
+        [ckd(days=25), T2, drug("Ramipril", authoredOn=ago(20))],
+    ),
+    "3.8.1: nor one that ran out": (
+        "finerenone",
+        [ckd(), DIABETIC],
+        [ckd(), T2, drug("Ramipril", dispenseRequest={"validityPeriod": {"end": ago(900)}})],
+    ),
+    "no SGLT2 inhibitor in acidosis": ("sglt2i", [ckd(40), lab("bicarbonate", 18)], [ckd(40), lab("bicarbonate", 17)]),
+    "no tablet for a severe acidosis": ("alkali", [ckd(25), lab("bicarbonate", 12)], [ckd(25), lab("bicarbonate", 11)]),
+    "or a severe anemia": ("iron", [ckd(), iron(7, 20, 10)], [ckd(), iron(6.9, 20, 10)]),
+    "90 days after a coded AKI": ("rasi", [ckd(), condition("N17.9", days=91)], [ckd(), condition("N17.9", days=89)]),
+    "a test for nephrology is no referral": (
+        "nephrology",
+        [ckd(25), order("Renal ultrasound (nephrology protocol)")],
+        [ckd(25), order("Ambulatory referral to Nephrology")],
+    ),
     "not in hospital": ("sglt2i", ckd(40), [ckd(40), encounter("IMP", ago(1))]),
     "not during AKI": (
         "rasi",

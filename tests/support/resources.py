@@ -89,7 +89,7 @@ def count(values=NORMAL, *, days=0, hours=2, subject="p1", **changes):
     return [lab(name, value, days=days, hours=hours, subject=subject) for name, value in changed if value is not None]
 
 
-def condition(code, system=ICD10, *, days=900, status="active", **fields):
+def condition(code, system=ICD10, /, *, days=900, status="active", **fields):
     clinical = concept("http://terminology.hl7.org/CodeSystem/condition-clinical", status)
     defaults = {"code": concept(system, code), "clinicalStatus": clinical, "recordedDate": ago(days)}
     return resource("Condition", **defaults | fields)

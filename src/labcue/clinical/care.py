@@ -30,12 +30,14 @@ class State(StrEnum):
 @dataclass(frozen=True, slots=True)
 class CareEntry:
     kind: Kind
-    # Drug classes, or the names of our orders. None if the entry could be anything.
+    # Drug classes and ingredients, or the names of our orders. None if the entry could be anything.
     names: frozenset[str] | None
     source: str
     state: State = State.ACTIVE
     known: datetime = ALWAYS
     ended: datetime = NEVER
+    # When a prescription that is still listed ran out.
+    lapses: datetime = NEVER
 
 
 class Care:
@@ -44,7 +46,8 @@ class Care:
     def __init__(self, entries: Sequence[CareEntry], at: datetime) -> None:
         self._entries = [entry for entry in entries if entry.known <= at < entry.ended]
         self._at = at
-        self.taking = self._names(Kind.DRUG, State.ACTIVE)
+        self._taken = [e for e in self._entries if e.kind is Kind.DRUG and e.state is State.ACTIVE and at < e.lapses]
+        self.taking = frozenset(name for entry in self._taken for name in entry.names or ())
         self.prescribed = self._names(Kind.DRUG, State.ACTIVE, State.WAITING, State.DRAFTED, State.SELECTED)
         self.forbidden = self._names(Kind.DRUG, State.FORBIDDEN)
         self.allergies = self._names(Kind.ALLERGY, State.ACTIVE)
@@ -53,7 +56,11 @@ class Care:
         self.drafted |= self._names(Kind.ORDER, State.DRAFTED, State.SELECTED)
 
     def has_unidentified(self, kind: Kind) -> bool:
-        return any(entry.kind is kind and entry.names is None for entry in self._entries)
+        drafts = (State.DRAFTED, State.SELECTED)
+        return any(e.kind is kind and e.names is None and e.state not in drafts for e in self._entries)
+
+    def taking_since(self, classes: frozenset[str]) -> datetime | None:
+        return min((entry.known for entry in self._taken if classes.intersection(entry.names or ())), default=None)
 
     @property
     def has_unidentified_draft(self) -> bool:

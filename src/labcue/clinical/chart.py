@@ -19,6 +19,8 @@ SHIFTED = timedelta(days=365)
 
 # The sections of a chart that can be unknown.
 DIAGNOSES, ENCOUNTERS, LOCATIONS, PREGNANCY = "diagnoses", "encounters", "locations", "pregnancy_status"
+# Diagnoses, drugs or allergies came under another patient's id, as they do after a merge.
+OWNERSHIP = "ownership"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,8 @@ class Diagnosis:
     confirmed: bool = True
     # Its only codes are SNOMED CT concepts that we do not list, so it may be one of our conditions all the same.
     unmapped: bool = False
+    # What its text suggests, or what is left of a malformed entry. That only ever counts against a drug.
+    hints: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,13 +2,13 @@
 
 import re
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 from labcue.clinical import tables
 
 CodeSystem = Literal["icd10", "icd9", "snomed"]
 
-_TABLE: dict[str, dict[str, list[str]]] = tables.load("conditions") | tables.load("charlson")
+_TABLE: dict[str, dict[str, Any]] = tables.load("conditions") | tables.load("charlson")
 CONDITIONS = frozenset(_TABLE)
 
 COMORBIDITIES = (
@@ -43,6 +43,13 @@ _ICD = {
     }
     for system in ("icd10", "icd9")
 }
+
+
+_WORDS = {name: re.compile(rf"\b(?:{row['words']})", re.IGNORECASE) for name, row in _TABLE.items() if "words" in row}
+
+
+def hinted_by(text: str) -> frozenset[str]:
+    return frozenset(name for name, pattern in _WORDS.items() if pattern.search(text))
 
 
 @lru_cache(maxsize=65536)

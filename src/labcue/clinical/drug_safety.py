@@ -11,8 +11,9 @@ from typing import NamedTuple
 from labcue.clinical import kdigo
 from labcue.clinical.analytes import ANALYTES
 from labcue.clinical.care import Kind
+from labcue.clinical.chart import OWNERSHIP, PREGNANCY
 from labcue.clinical.derived import sources
-from labcue.clinical.populations import is_pregnant
+from labcue.clinical.populations import LONGEST_PREGNANCY, could_be_pregnant, is_on_dialysis, is_pregnant
 from labcue.clinical.results import ROUTINE, VOID, Result
 from labcue.clinical.snapshot import Snapshot
 
@@ -85,9 +86,12 @@ DRUGS = {
     ),
     "metformin": Drug("metformin", frozenset({"metformin"}), lowest_egfr=30, needs=("egfr",), in_pregnancy=True),
 }
-# A drug that is already taken goes on below the eGFR at which it may start, and finerenone up to this potassium.
+# These go on below the eGFR at which they may start. Any drug that is taken goes on up to finerenone's potassium.
 CONTINUED = ("sglt2i", "finerenone")
-HOLD_FINERENONE = 5.5
+HOLD_POTASSIUM = 5.5
+CODED_AKI = timedelta(days=14)
+NO_SECOND_DRUG = {"arb:sacubitril", "sglt2i:sglt"}
+CYP3A4_STATINS = {"statin:simvastatin", "statin:lovastatin"}
 
 NAMES = {
     "angioedema": "past angioedema",
@@ -107,27 +111,38 @@ NAMES = {
 def conflicts(chart: Snapshot, name: str, classes: frozenset[str], egfr: Result | None, *, aki: bool) -> Iterator[str]:
     """`classes` are those of the drug in question: all of the group's for a suggestion, the draft's for a draft."""
     drug, care = DRUGS[name], chart.care
-    continued = name in CONTINUED and name in care.taking
+    continued = bool(classes & care.taking)
     if classes & care.allergies:
         yield "a recorded allergy or intolerance"
     if classes & care.forbidden:
         yield "an order not to give it"
-    if not drug.in_pregnancy and is_pregnant(chart):
+    if not drug.in_pregnancy and (
+        is_pregnant(chart) or (could_be_pregnant(chart) and chart.hints_at("pregnancy", LONGEST_PREGNANCY))
+    ):
         yield "pregnancy"
-    if aki and not drug.in_aki:
+    if not drug.in_aki and (aki or chart.may_have("acute_kidney_injury", within=CODED_AKI)):
         yield "acute kidney injury"
     # A diagnosis that is only suspected counts here, and so does a reaction in an allergy's record.
-    yield from (NAMES[c] for c in drug.ever if chart.diagnoses(c) or c in care.allergies)
-    yield from (NAMES.get(c, c) for c in drug.current if any(d.ended > chart.at for d in chart.diagnoses(c)))
+    yield from (NAMES[c] for c in drug.ever if chart.may_have(c, ever=True) or c in care.allergies)
+    yield from (NAMES.get(c, c) for c in drug.current if chart.may_have(c))
     yield from (f"also on {NAMES.get(other, other)}" for other in drug.not_with if other in care.prescribed)
-    if name == "rasi" and len(RAS & (care.prescribed | classes)) > 1 and classes != RAS:
-        yield "also on another kind of RAS inhibitor"
+    ingredients = {n for n in care.prescribed if n.partition(":")[0] in drug.classes and ":" in n} - NO_SECOND_DRUG
+    if name == "rasi" and len(RAS & care.prescribed) > 1:
+        yield "two kinds of RAS inhibitor"
+    elif name in ("rasi", "sglt2i", "statin") and len(ingredients) > 1:
+        yield "two drugs of this class"
+    if name == "statin" and "cyp3a4_inhibitor" in care.prescribed and care.prescribed & CYP3A4_STATINS:
+        yield f"also on {NAMES['cyp3a4_inhibitor']}"
 
-    limit = HOLD_FINERENONE if continued and drug.highest_potassium else drug.highest_potassium
+    limit = HOLD_POTASSIUM if continued and drug.highest_potassium else drug.highest_potassium
     potassium = chart.latest("potassium", QUARTER)
     if limit and potassium and not potassium.is_below(limit + 1e-6):
         yield f"potassium {potassium.comparator or ''}{potassium.value:g} mmol/L (limit {limit:g})"
-    if drug.lowest_egfr and egfr and not continued and _may_be_below(egfr, drug.lowest_egfr):
+    if not drug.lowest_egfr:
+        return
+    if is_on_dialysis(chart):
+        yield "dialysis"
+    elif egfr and _may_be_below(egfr, drug.lowest_egfr) and not (continued and name in CONTINUED):
         yield f"eGFR {egfr.comparator or ''}{kdigo.whole((egfr.span or (egfr.value,))[0])} (limit {drug.lowest_egfr})"
 
 
@@ -147,6 +162,10 @@ def lacking(chart: Snapshot, name: str) -> list[str]:
 def unknowns(chart: Snapshot) -> list[str]:
     """What keeps any drug from being checked."""
     gaps = [] if chart.knows_diagnoses else ["the diagnoses are unknown"]
+    if PREGNANCY in chart.chart.unknown and could_be_pregnant(chart):
+        gaps.append("the pregnancy status is unknown")
+    if OWNERSHIP in chart.chart.unknown:
+        gaps.append("some entries name another patient")
     for kind, entry in ((Kind.DRUG, "a current drug"), (Kind.ALLERGY, "an allergy")):
         if kind in chart.chart.unknown:
             gaps.append(f"the {kind} are unknown")

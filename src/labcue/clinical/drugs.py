@@ -9,30 +9,54 @@ _TABLE: dict[str, dict[str, list[str]]] = tables.load("drugs")
 CLASSES = frozenset(_TABLE)
 
 _NAMES = {
-    name: re.compile(r"\b(?:" + "|".join([*row["stems"], *(rf"{word}\b" for word in row["words"])]) + ")")
+    name: re.compile(r"\b(?:" + "|".join([*row["stems"], *(rf"{word}\b" for word in row.get("words", ()))]) + ")")
     for name, row in _TABLE.items()
 }
-_NO_NAME = re.compile(r"\b(unknown|unspecified|unidentified|not specified)\b", re.IGNORECASE)
+_NO_NAME = re.compile(
+    r"\b(unknown|unidentified|unable to|not (asked|on file|assessed)|non.?formulary|see (note|comment|sig))"
+    r"|^\W*(other|misc\w*|unspecified|not specified)\b",
+    re.IGNORECASE,
+)
 # Ketoconazole is mostly a shampoo, which interacts with nothing.
-_ON_THE_SKIN = re.compile(r"\b(topical|shampoo|cream|foam|gel)\b")
+_ON_THE_SKIN = re.compile(r"ketoconazol.*\b(topical|shampoo|cream|foam|gel)\b")
+# ATC groups that hold members of our classes, alone or in combinations, whose codes the table does not list.
+_MIXED_GROUPS = (
+    "A02BD",
+    "A10A",
+    "A10BD",
+    "A12B",
+    "C09",
+    "C10AB",
+    "C10BX",
+    "J01E",
+    "J01FA",
+    "J02A",
+    "J05A",
+    "L04AD",
+    "N05AN",
+    "V03A",
+)
 
 
-def by_rxnorm(code: str) -> frozenset[str]:
-    return frozenset(name for name, row in _TABLE.items() if code in row.get("rxnorm", ()))
+def by_rxnorm(code: str) -> frozenset[str] | None:
+    """None for a code that could be any drug, as a product code could."""
+    return frozenset(name for name, row in _TABLE.items() if code in row.get("rxnorm", ())) or None
 
 
-def is_name(text: str) -> bool:
-    """A code repeated as its own display, or a word for "unknown", names no drug."""
-    return bool(re.search(r"[^\W\d_]{3}", text)) and not _NO_NAME.search(text)
-
-
-def by_atc(code: str) -> frozenset[str]:
-    return frozenset(name for name, row in _TABLE.items() if code.upper().startswith(tuple(row.get("atc", ()))))
+def by_atc(code: str) -> frozenset[str] | None:
+    """A whole code also says what a drug is not."""
+    code = code.upper()
+    found = frozenset(name for name, row in _TABLE.items() if code.startswith(tuple(row.get("atc", ()))))
+    return found if found or (len(code) == 7 and not code.startswith(_MIXED_GROUPS)) else None
 
 
 @lru_cache(maxsize=4096)
-def by_name(text: str) -> frozenset[str]:
-    """Never by a suffix: nystatin and cilastatin are no statins."""
-    words = " ".join(re.findall(r"[^\W\d_]+|\d+", text.casefold()))
-    found = frozenset(name for name, pattern in _NAMES.items() if pattern.search(words))
-    return found - {"cyp3a4_inhibitor"} if _ON_THE_SKIN.search(words) else found
+def by_name(text: str) -> frozenset[str] | None:
+    """The classes, and each ingredient as `class:name`. Never by a suffix: nystatin and cilastatin are no statins.
+
+    A name that we do not list is taken for another drug. A bare number, or a word for "unknown", is no name.
+    """
+    words = _ON_THE_SKIN.sub("on the skin", " ".join(re.findall(r"[^\W\d_]+|\d+", text.casefold())))
+    found = {name for name, pattern in _NAMES.items() if pattern.search(words)}
+    found |= {f"{name}:{stem}" for name in found for stem in _TABLE[name]["stems"] if f" {stem}" in f" {words}"}
+    return frozenset(found) if found or (re.search(r"[^\W\d_]{3}", text) and not _NO_NAME.search(text)) else None

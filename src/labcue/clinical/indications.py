@@ -15,6 +15,8 @@ YEAR = timedelta(days=365)
 KDIGO, ANEMIA = "KDIGO 2024", "KDIGO 2026 anemia guideline"
 LOW_HEMOGLOBIN = {"female": 12, "male": 13, None: 12}  # g/dL
 LOW_BICARBONATE = 18  # mmol/L
+# The earliest that KDIGO rechecks a new RAS inhibitor.
+RAS_SETTLES = timedelta(days=14)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,12 +81,9 @@ def _sglt2i(chart: Snapshot, markers: Markers) -> Advice | None:
 
 
 def _finerenone(chart: Snapshot, markers: Markers) -> Advice | None:
-    if (
-        chart.has("type2_diabetes")
-        and markers.highest_egfr > 25
-        and markers.uacr_above(30, 3)
-        and RAS & chart.care.taking
-    ):
+    since = chart.care.taking_since(RAS)
+    is_settled = since is not None and chart.at - since >= RAS_SETTLES and not RAS & chart.care.drafted
+    if chart.has("type2_diabetes") and markers.highest_egfr > 25 and markers.uacr_above(30, 3) and is_settled:
         caution = "Only if the RAS inhibitor is at its highest tolerated dose. Recheck potassium in a month."
         reason = "type 2 diabetes with albuminuria despite a RAS inhibitor"
         return Advice("finerenone", reason, f"{KDIGO}, 3.8.1, grade 2A", caution)

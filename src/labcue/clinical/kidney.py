@@ -16,6 +16,8 @@ STAGING_AGE = 2 * YEAR
 CHRONIC = timedelta(days=90)
 # KDIGO 2024: repeat within a day from the first, act at once from the second (mmol/L).
 HIGH_POTASSIUM, URGENT_POTASSIUM = 6.0, 6.5
+# Our own limits, below which a tablet is no answer (mmol/L, g/dL).
+TOO_LOW = {"bicarbonate": 12, "hemoglobin": 7}
 
 # What the rules read, and how far back.
 ANALYTES = ("creatinine", "egfr_reported", "cystatin_c", "uacr", "urine_albumin", "urine_creatinine")
@@ -64,7 +66,7 @@ class KidneyFindings:
     risk_factors: tuple[str, ...] = ()
     # Of eGFR, per year.
     slope: float | None = None
-    high_potassium: Result | None = None
+    urgent: tuple[Result, ...] = ()
     # Hospice care silences every suggestion.
     hospice: bool = False
     # Why nothing is advised at all.
@@ -77,11 +79,13 @@ def kidney_findings(chart: Snapshot, risk: float | None, region: Region) -> Kidn
     if is_on_dialysis(chart):
         return KidneyFindings(silent="dialysis")
     egfr, uacr = _staging_egfr(chart), chart.latest("uacr", STAGING_AGE)
-    potassium, hospice = _high_potassium(chart), chart.has("hospice")
+    hospice = chart.has("hospice")
     injuries = aki.recent_injuries(chart)
     if injury := aki.current_injury(chart, injuries):
         end_stage = chart.has("end_stage_kidney")
-        return KidneyFindings(egfr, uacr, injury=injury, end_stage=end_stage, high_potassium=potassium, hospice=hospice)
+        return KidneyFindings(
+            egfr, uacr, injury=injury, end_stage=end_stage, urgent=_urgent(chart, ckd=False), hospice=hospice
+        )
     if chart.ever_had("kidney_transplant"):
         return KidneyFindings(egfr, uacr, silent="transplant")
     if is_pregnant(chart):
@@ -120,7 +124,7 @@ def kidney_findings(chart: Snapshot, risk: float | None, region: Region) -> Kidn
         kfre_region=region if kfre_5y is not None else None,
         risk_factors=risk_factors,
         slope=trend.slope(chart),
-        high_potassium=potassium,
+        urgent=_urgent(chart, ckd=ckd),
         hospice=hospice,
     )
 
@@ -136,9 +140,18 @@ def _staging_egfr(chart: Snapshot) -> Result | None:
     return egfr
 
 
-def _high_potassium(chart: Snapshot) -> Result | None:
-    result = chart.latest("potassium", aki.WEEK)
-    return result if result and result.value >= HIGH_POTASSIUM and result.comparator not in ("<", "<=") else None
+def _urgent(chart: Snapshot, *, ckd: bool) -> tuple[Result, ...]:
+    """Of the last week. Acidosis and anemia only where the card would otherwise treat them as routine."""
+    if chart.has("hospice"):
+        return ()
+    potassium = chart.latest("potassium", aki.WEEK)
+    high = (
+        [potassium]
+        if potassium and potassium.value >= HIGH_POTASSIUM and potassium.comparator not in ("<", "<=")
+        else []
+    )
+    low = [r for name, limit in TOO_LOW.items() if ckd and (r := chart.latest(name, aki.WEEK)) and r.is_below(limit)]
+    return (*high, *low)
 
 
 def is_low(egfr: Result | None) -> bool:

@@ -3,29 +3,29 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from labcue.clinical import drug_safety, indications
-from labcue.clinical.drug_safety import DRUGS, QUARTER, YEAR
+from labcue.clinical import drug_review, drug_safety, indications
+from labcue.clinical.drug_doubts import doubts
+from labcue.clinical.drug_safety import DRUGS, QUARTER, RAS, YEAR
 from labcue.clinical.indications import ANEMIA, KDIGO, Markers
 from labcue.clinical.kidney import KidneyFindings, is_low, is_raised
 from labcue.clinical.orders import ORDERS
-from labcue.clinical.plan import Advice, DraftCheck, Plan, Withheld
+from labcue.clinical.plan import Advice, Plan, Withheld
+from labcue.clinical.populations import could_be_pregnant
 from labcue.clinical.snapshot import Snapshot
 
 # What the advice reads beside eGFR and UACR.
 ANALYTES = ("potassium", "bicarbonate", "hemoglobin", "ferritin", "transferrin_saturation", "iron", "tibc", "sbp")
 HEMOGLOBIN_DAYS = {"G3a": 365, "G3b": 365, "G4": 182, "G5": 91}
-# Our own limit for suggesting a drug that lowers blood pressure.
-LOWEST_SBP = 100
 
 
 def kidney_plan(chart: Snapshot, findings: KidneyFindings) -> Plan:
     plan = Plan()
-    if findings.silent in (None, "pregnant"):
-        plan.drafts = list(_check_drafts(chart, findings))
+    if findings.silent not in ("died", "child"):
+        plan.drafts = list(drug_review.check_drafts(chart, findings))
+    if findings.silent or findings.hospice:
+        return plan
+    plan.reviews = drug_review.review_current(chart, findings)
     if findings.injury:
-        review = [DRUGS[n].title for n, drug in DRUGS.items() if not drug.in_aki and drug.classes & chart.care.taking]
-        plan.notes += [f"The patient is on {title}: consider holding it." for title in review]
-    if findings.silent or findings.injury or findings.hospice:
         return plan
 
     markers = Markers.of(chart, findings)
@@ -76,7 +76,7 @@ def _add_drugs(plan: Plan, chart: Snapshot, findings: KidneyFindings, markers: M
         drug = DRUGS[advice.name]
         against = [
             *drug_safety.conflicts(chart, advice.name, drug.classes, findings.egfr, aki=False),
-            *_doubts(chart, advice.name, markers),
+            *doubts(chart, advice.name, markers),
         ]
         lacking = _lacking(chart, advice.name)
         if against or lacking:
@@ -93,37 +93,29 @@ def _add_drugs(plan: Plan, chart: Snapshot, findings: KidneyFindings, markers: M
 def _not_now(chart: Snapshot, findings: KidneyFindings) -> list[str]:
     """Drugs are for CKD that is established, or likely and steady."""
     likely = findings.risk_factors or chart.has("heart_failure") or (is_low(findings.egfr) and is_raised(findings.uacr))
+    is_unsteady = (
+        findings.after_aki or findings.fell_from or chart.may_have("acute_kidney_injury", ever=True, within=QUARTER)
+    )
     reasons = {
         "the patient is in hospital": chart.setting(chart.at),
-        "kidney function is not steady after an acute injury or a steep fall": findings.after_aki or findings.fell_from,
-        "end-stage kidney disease is recorded": chart.has("end_stage_kidney"),
+        "kidney function is not steady after an acute injury or a steep fall": is_unsteady,
+        "end-stage kidney disease is recorded": chart.may_have("end_stage_kidney"),
+        "a diagnosis speaks of dialysis or a transplant": any(map(chart.hints_at, ("dialysis", "kidney_transplant"))),
         "CKD is not yet confirmed": not findings.chronic and (findings.in_hospital or not likely),
         "the age is unknown": chart.age is None,
     }
     return [reason for reason, holds in reasons.items() if holds][:1]
 
 
-def _doubts(chart: Snapshot, name: str, markers: Markers) -> Iterator[str]:
-    """Too little to warn a clinician who chose the drug, and enough not to suggest it."""
-    is_typed = chart.ever_had("type2_diabetes") or chart.diagnoses("type1_diabetes")
-    if name == "sglt2i" and chart.diagnoses("diabetes") and not is_typed:
-        yield "the type of diabetes is not recorded"
-    if name == "sglt2i" and chart.diagnoses("polycystic_kidneys"):
-        yield "polycystic kidney disease, which the trials left out"
-    if name == "finerenone" and chart.diagnoses("type1_diabetes"):
-        yield "type 1 diabetes is also recorded"
-    if (limit := DRUGS[name].lowest_egfr) and 0 < markers.lowest_egfr <= limit < markers.highest_egfr:
-        yield f"eGFR is not known to be above {limit}"
-    if name == "statin" and "cyp3a4_inhibitor" in chart.care.prescribed:
-        yield "also on a strong CYP3A4 inhibitor"
-    if name == "rasi" and (sbp := chart.latest("sbp", QUARTER)) and sbp.is_below(LOWEST_SBP):
-        yield f"systolic pressure below {LOWEST_SBP} mmHg"
-
-
 def _lacking(chart: Snapshot, name: str) -> list[str]:
     lacking = drug_safety.lacking(chart, name)
     if name == "alkali" and not chart.latest("bicarbonate", QUARTER):
         lacking.append("bicarbonate")
+    if name == "finerenone" and (since := chart.care.taking_since(RAS)):
+        # A result from before the RAS inhibitor does not show what that has done.
+        lacking += [
+            n for n in DRUGS[name].needs if n not in lacking and (r := chart.latest(n, YEAR)) and r.time < since
+        ]
     if "egfr" not in lacking and not chart.latest("egfr", YEAR):
         lacking.append("egfr")
     return lacking
@@ -137,7 +129,9 @@ def _cautions(chart: Snapshot, findings: KidneyFindings, advice: Advice) -> Iter
     if findings.may_be_acute:
         yield "Start only if a repeat creatinine is steady."
     yield advice.caution
-    if not DRUGS[advice.name].in_pregnancy and chart.sex != "male" and (chart.age or 0) <= 55:
+    if advice.name == "rasi" and chart.care.prescribed & {"potassium_sparing", "potassium_raising", "finerenone"}:
+        yield "Another of the patient's drugs raises potassium."
+    if not DRUGS[advice.name].in_pregnancy and could_be_pregnant(chart):
         yield "Rule out pregnancy."
 
 
@@ -159,13 +153,3 @@ def _add_anemia_tests(plan: Plan, chart: Snapshot, findings: KidneyFindings) -> 
             offer(plan, chart, Advice(f"order-{name}", "anemia, with no result of the last year", ANEMIA))
         if not missing and not indications.is_short_of_iron(chart):
             plan.notes.append("There is anemia, and iron stores are not low: look for other causes.")
-
-
-def _check_drafts(chart: Snapshot, findings: KidneyFindings) -> Iterator[DraftCheck]:
-    egfr = findings.egfr if findings.egfr and chart.at - findings.egfr.time <= YEAR else None
-    if chart.care.has_unidentified_draft and (findings.ckd or findings.injury):
-        yield DraftCheck(None, (), ("it has no name, and a code that labcue does not know",))
-    for name, drug in DRUGS.items():
-        if classes := drug.classes & chart.care.selected:
-            conflicts = tuple(drug_safety.conflicts(chart, name, classes, egfr, aki=findings.injury is not None))
-            yield DraftCheck(name, conflicts, tuple(drug_safety.unchecked(chart, name)))

@@ -5,13 +5,14 @@ from datetime import timedelta
 
 from labcue.clinical import charlson, kdigo
 from labcue.clinical.plan import Advice, Plan
-from labcue.clinical.populations import is_child, is_on_dialysis
+from labcue.clinical.populations import is_child, is_on_dialysis, is_seriously_ill
 from labcue.clinical.snapshot import Snapshot
 
 YEAR = timedelta(days=365)
 # What the rules read, and how far back: enough to tell that a dialysis is over.
 ANALYTES = ("creatinine", "egfr_reported")
 HISTORY = 5 * YEAR
+SERIOUS = {"metastases": "metastatic cancer", "severe_liver": "severe liver disease"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +30,7 @@ class MortalityFindings:
 def mortality_findings(chart: Snapshot, lookback: timedelta | None) -> MortalityFindings:
     if chart.has_died or is_child(chart):
         return MortalityFindings(silent="died" if chart.has_died else "child")
-    serious = [charlson.CHARLSON[name][0] for name in ("metastatic_cancer", "severe_liver") if chart.has(name)]
+    serious = [title for name, title in SERIOUS.items() if is_seriously_ill(chart, name)]
     stages = kdigo.g_stages(chart.latest("egfr", 2 * YEAR, at_home=True))
     planned = chart.care.has_order("goals-of-care", YEAR)
     return MortalityFindings(

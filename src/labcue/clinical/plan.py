@@ -15,7 +15,7 @@ class Advice(NamedTuple):
 
 
 class Withheld(NamedTuple):
-    """The patient is eligible, and something stands against it."""
+    """A drug, and what stands against it."""
 
     name: str
     reason: str
@@ -36,6 +36,8 @@ class Plan:
     withheld: list[Withheld] = field(default_factory=list)
     # Why no drug at all is suggested.
     no_drugs: str | None = None
+    # Drugs that the patient takes, with what now stands against them.
+    reviews: list[Withheld] = field(default_factory=list)
     drafts: list[DraftCheck] = field(default_factory=list)
     # Findings that come with no order, and the results that the advice rests on.
     notes: list[str] = field(default_factory=list)

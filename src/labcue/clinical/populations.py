@@ -45,6 +45,15 @@ def is_on_dialysis(chart: Snapshot) -> bool:
     return not (good and good[0] - good[-1] >= timedelta(days=90))
 
 
+def could_be_pregnant(chart: Snapshot) -> bool:
+    return chart.sex != "male" and (chart.age or 0) <= OLDEST_MOTHER
+
+
+def is_seriously_ill(chart: Snapshot, condition: str) -> bool:
+    """An encounter's diagnosis turns inactive when the encounter ends, so a recent one counts whatever its status."""
+    return chart.has(condition) or chart.ever_had(condition, timedelta(days=3 * 365))
+
+
 def is_in_icu(chart: Snapshot) -> bool:
     return chart.setting(chart.at) is Setting.ICU
 
@@ -74,8 +83,8 @@ EXCLUSIONS = {
     "child": Exclusion("the patient is a child (under 18)", is_child),
     "pregnant": Exclusion("the patient is pregnant", is_pregnant),
     "dialysis": Exclusion("the patient is on dialysis", is_on_dialysis),
-    "metastatic_cancer": Exclusion("the patient has metastatic cancer", lambda c: c.ever_had("metastatic_cancer")),
-    "severe_liver": Exclusion("the patient has severe liver disease", lambda chart: chart.ever_had("severe_liver")),
+    "metastatic_cancer": Exclusion("the patient has metastatic cancer", lambda c: is_seriously_ill(c, "metastases")),
+    "severe_liver": Exclusion("the patient has severe liver disease", lambda c: is_seriously_ill(c, "severe_liver")),
     "hospital": Exclusion("the patient is in hospital, or was within 30 days", is_fresh_from_hospital),
     "icu": Exclusion("the patient is in the ICU", is_in_icu),
     "neutropenia": Exclusion(

@@ -70,6 +70,18 @@ class Snapshot:
     def has(self, condition: str) -> bool:
         return any(entry.confirmed and entry.ended > self.at for entry in self.diagnoses(condition))
 
+    def may_have(self, condition: str, *, ever: bool = False, within: timedelta | None = None) -> bool:
+        """Also by a suspicion or a hint. `within` is of the onset, and leaves out what has no date."""
+        return any(
+            (ever or entry.ended > self.at) and (not within or bool(entry.onset and self.at - entry.onset <= within))
+            for entry in self._diagnoses
+            if condition in entry.conditions or condition in entry.hints
+        )
+
+    def hints_at(self, condition: str, within: timedelta | None = None) -> bool:
+        open_ = [entry for entry in self._diagnoses if condition in entry.hints and entry.ended > self.at]
+        return any(within is None or entry.onset is None or self.at - entry.onset <= within for entry in open_)
+
     @property
     def knows_diagnoses(self) -> bool:
         return DIAGNOSES not in self.chart.unknown

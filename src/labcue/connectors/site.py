@@ -11,7 +11,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from labcue.clinical.analytes import BY_LOINC, MEASURED, Analyte
 from labcue.clinical.conditions import CONDITIONS, CodeSystem, conditions_of
-from labcue.clinical.drugs import CLASSES, by_atc, by_rxnorm
+from labcue.clinical.drug_safety import DRUGS
+from labcue.clinical.drugs import CLASSES, by_atc, by_name, by_rxnorm
 from labcue.clinical.kfre import Region
 from labcue.clinical.orders import ORDERS
 from labcue.connectors.concept_maps import loinc_mappings
@@ -100,6 +101,13 @@ class Site(BaseModel):
     diagnosis_systems: dict[str, CodeSystem] = {}
     concept_maps: list[Path] = []
 
+    @model_validator(mode="after")
+    def _drugs_are_of_their_class(self) -> Self:
+        for name, own in self.orders.items():
+            if name in DRUGS and DRUGS[name].classes.isdisjoint(by_name(own.display) or ()):
+                raise ValueError(f"orders.{name}.display must name the ingredient of {DRUGS[name].title}")
+        return self
+
     @cached_property
     def code_map(self) -> dict[tuple[str, str], Mapped]:
         """Every (system, code) that feeds an analyte."""
@@ -129,10 +137,9 @@ class Site(BaseModel):
         """None for a code that could be any drug."""
         if (own := self.drugs.get(system, {}).get(code)) is not None:
             return frozenset(own)
-        # A whole ATC code says what a drug is not, which a product code or an ATC group does not.
-        if system in ATC:
-            return by_atc(code) or (frozenset() if len(code) == 7 else None)
-        return (by_rxnorm(code) or None) if system in RXNORM else None
+        if ours := [own for own in self.orders.values() if (own.system, own.code) == (system, code)]:
+            return by_name(ours[0].display)
+        return by_atc(code) if system in ATC else by_rxnorm(code) if system in RXNORM else None
 
     @cached_property
     def order_map(self) -> dict[tuple[str, str], set[str]]:

@@ -1,6 +1,5 @@
 """How likely a missing test is to change the tier: the same patient with that test at its training quantiles."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -38,10 +37,6 @@ def likely_values(quantiles: dict[float, float]) -> list[tuple[float, float]]:
     levels = sorted(quantiles)
     edges = [0, *((low + high) / 2 for low, high in pairwise(levels)), 1]
     return [(quantiles[level], high - low) for level, (low, high) in zip(levels, pairwise(edges), strict=False)]
-
-
-def chance_of_other_model_tier(risk: float, outcomes: Sequence[Outcome]) -> float:
-    return sum(outcome.chance for outcome in outcomes if kdigo.model_tier(outcome.risk) != kdigo.model_tier(risk))
 
 
 def next_tests(chart: Snapshot, findings: KidneyFindings, outcomes: dict[str, list[Outcome]]) -> list[NextTest]:

@@ -6,7 +6,7 @@ from scipy.special import logit
 
 from labcue.clinical import kdigo
 from labcue.model_store.manifest import Evaluation
-from labcue.model_store.next_test import Outcome, chance_of_other_model_tier, likely_values
+from labcue.model_store.next_test import likely_values
 from labcue.training import metrics
 from labcue.training.arrays import Floats
 from labcue.training.packaging import quantiles
@@ -25,10 +25,7 @@ def evaluate_next_test(rows: pd.DataFrame, held_out: HeldOut, seed: int) -> list
 
     values = likely_values(quantiles(rows.uacr))
     what_ifs = np.column_stack([held_out.risks(others, uacr=value)[both] for value, _ in values])
-    chances = [
-        chance_of_other_model_tier(risk, [Outcome(*pair, other) for pair, other in zip(values, its, strict=True)])
-        for risk, its in zip(hidden.tolist(), what_ifs.tolist(), strict=True)
-    ]
+    chances = (tiers(what_ifs) != tiers(hidden)[:, None]) @ np.array([share for _, share in values])
     distance = np.abs(logit(hidden)[:, None] - logit(np.array(kdigo.MODEL_TIER_LIMITS))).min(axis=1)
     rankings = [
         ("next_test", "Next best test: by the chance that the result changes the tier", np.round(chances, 6)),

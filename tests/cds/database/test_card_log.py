@@ -70,6 +70,7 @@ def test_a_silent_service_records_its_cards_and_shows_none(serve, ehr):
     assert topics(call(labcue, "sepsis", **ehr.access)) == []
     assert [(card["state"], card["card"]["indicator"]) for card in recorded()[0]["cards"]] == [("silent", "warning")]
     assert call(labcue, "sepsis").status_code == 412
+    assert {line["assessment"]["status"] for line in recorded()} == {"scored", "failed"}
 
 
 def test_retention_removes_old_calls_with_their_cards_and_by_default_none(database, serve, ehr):
@@ -100,12 +101,13 @@ def test_while_postgresql_is_down_cards_go_out_and_afterwards_they_are_recorded(
     assert ("database cannot be used" in caplog.text, "p1" in caplog.text) == (True, False)
 
 
-def test_a_locked_database_holds_up_no_card_and_loses_none(labcue, ehr, tmp_path):
+def test_a_locked_database_holds_up_no_card_and_loses_none(labcue, ehr, tmp_path, caplog):
     ehr.holds(SICK)
     labcue.get("/cds-services")
     with closing(sqlite3.connect(tmp_path / "labcue.db", isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         assert [topics(call(labcue, "sepsis", **ehr.access)) for _ in range(3)] == [["sepsis"]] * 3
+    assert "did not answer within 1 s" in caplog.text
     assert eventually(lambda: len(recorded()) == 3)
 
 

@@ -4,7 +4,7 @@ from uuid import uuid4
 import pytest
 
 from tests.support.hooks import call, reply, topics
-from tests.support.resources import NOW, SEPTIC, ckd, condition, count, lab, patient
+from tests.support.resources import NOW, SEPTIC, ckd, condition, count, drug, lab, patient
 
 OLDER = patient(74, "male")
 
@@ -55,7 +55,10 @@ def test_an_override_lasts_its_time_and_for_an_acute_card_a_day_at_most(
     [
         ("sepsis", [OLDER, count(wbc=15, hours=6)], count(wbc=15.2, hours=4), count(SEPTIC)),
         ("kidney", ckd(50), lab("egfr_reported", 49, days=2), lab("egfr_reported", 44)),
-        ("kidney", ckd(50), lab("potassium", 4.6, days=2), lab("potassium", 6.6)),
+        ("kidney", ckd(14), lab("egfr_reported", 13, days=2), lab("egfr_reported", 10)),
+        ("kidney", [ckd(), drug("Ramipril")], lab("potassium", 4.9, days=2), lab("potassium", 5.9)),
+        ("kidney", [ckd(), lab("hemoglobin", 11.5, days=5)], lab("hemoglobin", 11.2, days=2), lab("hemoglobin", 9)),
+        ("kidney", [OLDER, lab("potassium", 6.5, hours=9)], lab("potassium", 6.6, hours=5), lab("potassium", 7.4)),
         (
             "kidney",
             [OLDER, lab("creatinine", 1, days=2), lab("creatinine", 1.6, days=1)],
@@ -72,6 +75,15 @@ def test_a_card_comes_back_when_things_get_worse(labcue, ehr, service, before, s
     assert topics(call(labcue, service, **ehr.access)) == []
     ehr.holds(before, same, worse)
     assert len(topics(call(labcue, service, **ehr.access))) == 1
+
+
+def test_overriding_a_steep_fall_does_not_quiet_routine_care_for_months(serve, ehr):
+    labcue = serve(clock=(clock := Clock()))
+    fall = [OLDER, condition("N18.4"), lab("egfr_reported", 50, days=85), lab("egfr_reported", 25)]
+    ehr.holds(fall)
+    override(labcue, ehr, "kidney")
+    clock.now = NOW + timedelta(days=2)
+    assert topics(call(labcue, "kidney", **ehr.access)) == ["ckd"]
 
 
 def test_a_patient_cannot_quiet_a_clinicians_card(labcue, ehr):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.hooks import call, offered, shown, topics
+from tests.support.hooks import call, offered, reply, shown, topics
 from tests.support.resources import (
     FAILURE,
     RXNORM,
@@ -95,7 +95,17 @@ def test_a_referenced_medication_is_fetched(labcue, ehr):
     [
         (ckd(potassium=5.6), "Lisinopril", "potassium 5.6"),
         ([ckd(100, 5, age=30, gender="female"), condition("Z34.90", days=30)], "Losartan", "pregnancy"),
-        ([ckd(), drug("Valsartan")], "Lisinopril", "another kind of RAS inhibitor"),
+        ([ckd(), drug("Valsartan")], "Lisinopril", "two kinds of RAS inhibitor"),
+        ([ckd(), drug("Ramipril")], "Lisinopril", "two drugs of this class"),
+        ([ckd(), drug("Clarithromycin")], "Simvastatin", "CYP3A4"),
+        ([patient(), condition("Z99.2")], "Metformin", "dialysis"),
+        ([ckd(potassium=5.8), condition("Z94.0")], "Lisinopril, strength unspecified", "potassium"),
+        (
+            [ckd(), allergy("Ramipril", reaction=[{"manifestation": [{"text": "Swelling of tongue"}]}])],
+            "Losartan",
+            "angioedema",
+        ),
+        ([patient(30), condition("", code={"text": "High risk pregnancy"}, days=30)], "Losartan", "pregnancy"),
         (
             [ckd(), allergy("Ramipril", reaction=[{"manifestation": [{"text": "Angioedema"}]}])],
             "Losartan",
@@ -179,3 +189,39 @@ def test_a_patient_or_relative_never_sees_a_mortality_card_or_an_order(labcue, e
 def test_mortality_without_conditions_or_encounters_is_412(labcue, ehr, key):
     ehr.holds(patient())
     assert call(labcue, "mortality", prefetch=ehr.prefetch(labcue, "mortality") | {key: FAILURE}).status_code == 412
+
+
+def test_a_switch_within_one_signing_is_no_dual_blockade(labcue, ehr):
+    old = drug("Valsartan", id="old")
+    ehr.holds(ckd(), old)
+    assert "draftrasi" not in topics(ordering(labcue, ehr, DRAFT, old | {"status": "stopped"}))
+
+
+def test_a_draft_for_another_patient_is_said_to_be_unchecked(labcue, ehr):
+    ehr.holds(ckd(90, 5))
+    assert topics(ordering(labcue, ehr, drug("Lisinopril", status="draft", subject="p2"))) == ["draftunchecked"]
+
+
+def test_a_draft_is_checked_whoever_signs_and_however_often_it_was_overridden(labcue, ehr):
+    ehr.holds(ckd(potassium=5.6))
+    assert reply(labcue, "kidney", ordering(labcue, ehr, DRAFT).json()["cards"][0]).json()["recorded"] == 1
+    assert [topics(ordering(labcue, ehr, DRAFT, userId=user))[0] for user in ("Practitioner/d1", "d2")] == [
+        "draftrasi"
+    ] * 2
+
+
+def test_an_unknown_pregnancy_status_withholds_drugs_from_those_who_could_be_pregnant(labcue, ehr):
+    for age, is_offered in ((30, False), (70, True)):
+        ehr.holds(ckd(age=age, gender="female"))
+        assert (
+            LOSARTAN
+            in offered(call(labcue, "kidney", prefetch=ehr.prefetch(labcue, "kidney") | {"pregnancy": FAILURE}))
+        ) is is_offered
+
+
+def test_included_medications_do_not_hide_that_a_drug_list_was_cut_short(labcue, ehr):
+    ehr.holds(GAPS)
+    cut = bundle(drug("Aspirin"), {"resourceType": "Medication", "id": "m1"}, type="searchset", total=2)
+    assert LOSARTAN not in offered(
+        call(labcue, "kidney", prefetch=ehr.prefetch(labcue, "kidney") | {"medications": cut})
+    )

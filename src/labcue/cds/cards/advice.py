@@ -2,10 +2,9 @@
 
 from labcue.cds.cards.card import paragraphs, section
 from labcue.cds.cards.wording import capitalised, listing
-from labcue.clinical.care import Kind
 from labcue.clinical.drug_safety import DRUGS
 from labcue.clinical.orders import ORDERS
-from labcue.clinical.plan import Advice
+from labcue.clinical.plan import Advice, Plan
 from labcue.model_store.assessment import Assessment
 
 
@@ -18,6 +17,10 @@ def sentence(advice: Advice) -> str:
     """What follows the order's name."""
     source = f" ({advice.source})" if advice.source else ""
     return f"{advice.reason}{source}. {advice.caution}".strip()
+
+
+def reviews(plan: Plan) -> list[str]:
+    return [f"Review {DRUGS[name].title}, which the patient takes: {reason}." for name, reason in plan.reviews]
 
 
 def plan_sections(assessment: Assessment) -> str:
@@ -45,6 +48,4 @@ def _checks(assessment: Assessment) -> list[str]:
         if count := assessment.unmapped_codes:
             sentences.append(f"Diagnoses with a code that labcue does not know: {count}.")
         sentences.append("These checks are not complete: read the label and the drug list before you prescribe.")
-    if Kind.ORDER in assessment.unknown and any(ORDERS[name].kind != "drug" for name in plan.suggestions):
-        sentences.append("Open orders were not available.")
     return sentences

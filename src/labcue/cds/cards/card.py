@@ -1,6 +1,7 @@
 """A card before it goes on the wire."""
 
 from collections.abc import Mapping
+from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from labcue.clinical.plan import Advice
@@ -8,6 +9,15 @@ from labcue.clinical.plan import Advice
 Indicator = Literal["info", "warning"]
 
 LONGEST_SUMMARY = 139
+
+
+class Course(StrEnum):
+    """How long an override may quiet a card."""
+
+    CHRONIC = "chronic"
+    ACUTE = "acute"
+    # Never: the next order may be another drug, by another prescriber.
+    PER_ORDER = "per order"
 
 
 class Card(NamedTuple):
@@ -20,8 +30,7 @@ class Card(NamedTuple):
     # How bad things are. A rise of 1 in any, or a new key, ends an override.
     grades: Mapping[str, float]
     offers: tuple[Advice, ...] = ()
-    # An override quiets such a card for a day at most.
-    acute: bool = True
+    course: Course = Course.ACUTE
 
     def is_worse_than(self, grades: Mapping[str, float]) -> bool:
         return any(name not in grades or grade >= grades[name] + 1 for name, grade in self.grades.items())

@@ -1,7 +1,7 @@
 """Cards about a drug that a clinician is ordering."""
 
 from labcue.cds.cards import evidence
-from labcue.cds.cards.card import Card, paragraphs, section
+from labcue.cds.cards.card import Card, Course, paragraphs, section
 from labcue.cds.cards.wording import capitalised, listing
 from labcue.clinical.drug_safety import DRUGS
 from labcue.clinical.plan import DraftCheck
@@ -23,7 +23,15 @@ def _card(assessment: Assessment, check: DraftCheck) -> Card:
         section("How sure", "This is a short list of checks for kidney care, and no interaction checker."),
         evidence.provenance(assessment, by_rule=True),
     )
-    topic, grades = f"draft{(check.drug or '').replace('_', '')}", dict.fromkeys(reasons, 1)
+    topic = f"draft{(check.drug or '').replace('_', '')}"
     if check.conflicts:
-        return Card(topic, "warning", f"The chart speaks against {title}: {first}.", detail, grades)
-    return Card(f"{topic}unchecked", "info", f"The order for {title} is not fully checked: {first}.", detail, grades)
+        return Card(topic, "warning", f"The chart speaks against {title}: {first}.", detail, {}, (), Course.PER_ORDER)
+    return Card(
+        f"{topic}unchecked",
+        "info",
+        f"The order for {title} is not fully checked: {first}.",
+        detail,
+        {},
+        (),
+        Course.PER_ORDER,
+    )

@@ -6,7 +6,9 @@ from datetime import tzinfo
 
 from labcue.cds.cards.wording import label, listing, number, percent, when, with_unit
 from labcue.clinical.analytes import ANALYTES
+from labcue.clinical.care import Kind
 from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, LOCATIONS
+from labcue.clinical.orders import ORDERS
 from labcue.clinical.results import ROUTINE, Result, Standing
 from labcue.model_store.assessment import Assessment
 
@@ -61,6 +63,8 @@ def values_table(results: Iterable[Result], zone: tzinfo, notes: dict[Result, st
 
 def caveats(assessment: Assessment) -> list[str]:
     notes = [sentence for name, sentence in UNKNOWN.items() if name in assessment.unknown]
+    if Kind.ORDER in assessment.unknown and any(ORDERS[name].kind != "drug" for name in assessment.plan.suggestions):
+        notes.append("Open orders were not available.")
     if any(name in ANALYTES for name in assessment.unknown):
         notes.append("Some optional results could not be fetched.")
     if any(result.comparator for result in assessment.selected.results.values()) and assessment.score:

@@ -1,12 +1,15 @@
 """Kidney cards: acute injury, else CKD with its tier and care gaps, else the yearly tests."""
 
 from datetime import tzinfo
+from math import log
 
-from labcue.cds.cards import advice, evidence, potassium
+from labcue.cds.cards import advice, evidence
 from labcue.cds.cards.aki import aki_card
-from labcue.cds.cards.card import LONGEST_SUMMARY, Card, paragraphs, section
+from labcue.cds.cards.card import LONGEST_SUMMARY, Card, Course, paragraphs, section
+from labcue.cds.cards.urgent import grades_of
 from labcue.cds.cards.wording import amount, label, listing, percent
 from labcue.clinical import kdigo
+from labcue.clinical.drug_safety import DRUGS
 from labcue.clinical.kidney import KidneyFindings, Tier
 from labcue.clinical.orders import ORDERS
 from labcue.model_store.assessment import Assessment
@@ -28,9 +31,9 @@ def _ckd(assessment: Assessment, findings: KidneyFindings, tier: Tier, zone: tzi
     staged = [result for result in (findings.egfr, findings.uacr) if result]
     used = list(assessment.selected.results.values()) if assessment.score else []
     notes = {r: "for the model" for r in used if r.analyte in ("egfr", "uacr") and r not in staged}
-    values = [*staged, *plan.evidence, *used, *filter(None, [findings.fell_from, findings.high_potassium])]
+    values = [*staged, *plan.evidence, *used, *filter(None, [findings.fell_from])]
     detail = paragraphs(
-        section("Next", potassium.step(findings), _follow_up(findings, tier), *plan.notes),
+        section("Next", *advice.reviews(plan), _follow_up(findings, tier), *plan.notes),
         advice.plan_sections(assessment),
         section("Tier", _kdigo_tier(tier), _model_tier(assessment, tier, clinician=clinician)),
         section("Outlook", _kfre(findings), _trend(findings)),
@@ -40,17 +43,35 @@ def _ckd(assessment: Assessment, findings: KidneyFindings, tier: Tier, zone: tzi
         section("Note", *evidence.caveats(assessment)),
         evidence.provenance(assessment),
     )
-    acute = bool(findings.fell_from or findings.high_potassium)
-    grades = {
+    is_pressing = not findings.hospice and (tier.tier == 4 or findings.fell_from or plan.reviews)
+    return Card(
+        "ckd",
+        "warning" if is_pressing else "info",
+        _summary(assessment, findings, tier),
+        detail,
+        _grades(assessment, findings, tier),
+        tuple(plan.advice),
+        Course.ACUTE if findings.fell_from else Course.CHRONIC,
+    )
+
+
+def _grades(assessment: Assessment, findings: KidneyFindings, tier: Tier) -> dict[str, float]:
+    plan = assessment.plan
+    news = [
+        *plan.suggestions,
+        *(f"review {name}" for name, _ in plan.reviews),
+        *(["fall"] if findings.fell_from else []),
+    ]
+    return {
         "tier": tier.tier,
         "g": list(kdigo.G_STAGES).index(kdigo.g_stages(findings.egfr)[0]),
         "a": kdigo.A_STAGES.index(kdigo.a_stages(findings.uacr)[0]),
-        **dict.fromkeys([*plan.suggestions, *(["fall"] if findings.fell_from else [])], 1),
-        **potassium.grades(findings),
+        # KDIGO 2024: a fall of 20% and a doubling are more than noise.
+        **({"egfr": log(max(findings.egfr.value, 1), 0.8)} if findings.egfr else {}),
+        **({"uacr": log(max(findings.uacr.value, 15), 2)} if findings.uacr else {}),
+        **grades_of(result for result in plan.evidence if result.analyte in ("bicarbonate", "hemoglobin")),
+        **dict.fromkeys(news, 1),
     }
-    is_pressing = acute or (tier.tier == 4 and not findings.hospice)
-    summary = _summary(assessment, findings, tier)
-    return Card("ckd", "warning" if is_pressing else "info", summary, detail, grades, tuple(plan.advice), acute)
 
 
 def _summary(assessment: Assessment, findings: KidneyFindings, tier: Tier) -> str:
@@ -58,8 +79,6 @@ def _summary(assessment: Assessment, findings: KidneyFindings, tier: Tier) -> st
     provisional = " (provisional)" if findings.after_aki or findings.in_hospital else ""
     floor = " or higher" if tier.at_least and tier.tier < 4 else " of 4"
     start = f"{name}{provisional}, tier {tier.tier}{floor}"
-    if urgent := potassium.action(findings):
-        return f"{start}: {urgent}."
     if findings.hospice:
         return f"{start}: in hospice care, nothing is suggested."
     if findings.fell_from and findings.egfr:
@@ -67,6 +86,8 @@ def _summary(assessment: Assessment, findings: KidneyFindings, tier: Tier) -> st
         return f"{start}: {fall}, which may be acute. Look for the cause."
     if findings.may_be_acute:
         return f"{start}: acute injury is not ruled out, so repeat the creatinine soon."
+    if reviews := assessment.plan.reviews:
+        return f"{start}: review {DRUGS[reviews[0].name].title}, which the chart speaks against."
     if offers := assessment.plan.advice:
         # Treatment before tests, and as many as fit.
         offers = sorted(offers, key=lambda item: ORDERS[item.name].kind == "test")
@@ -155,4 +176,6 @@ def _tests_due(assessment: Assessment, findings: KidneyFindings, zone: tzinfo) -
         evidence.provenance(assessment, by_rule=True),
     )
     summary = f"Yearly kidney check is due in {reason}: consider {advice.titles(plan.advice, 2)}."
-    return Card("kidneytests", "info", summary, detail, dict.fromkeys(plan.suggestions, 1), tuple(plan.advice), False)
+    return Card(
+        "kidneytests", "info", summary, detail, dict.fromkeys(plan.suggestions, 1), tuple(plan.advice), Course.CHRONIC
+    )

@@ -4,7 +4,7 @@ from datetime import tzinfo
 from math import log
 
 from labcue.cds.cards import evidence
-from labcue.cds.cards.card import Card, paragraphs, section
+from labcue.cds.cards.card import Card, Course, paragraphs, section
 from labcue.cds.cards.wording import listing, percent
 from labcue.clinical import charlson
 from labcue.clinical.mortality import MortalityFindings
@@ -39,7 +39,7 @@ def mortality_cards(assessment: Assessment, findings: MortalityFindings, zone: t
         evidence.provenance(assessment, by_rule=not score),
     )
     summary = f"Consider a goals-of-care conversation: {ground}."
-    return [Card("goalsofcare", "info", summary, detail, grades, tuple(assessment.plan.advice), acute=False)]
+    return [Card("goalsofcare", "info", summary, detail, grades, tuple(assessment.plan.advice), Course.CHRONIC)]
 
 
 def _chart(assessment: Assessment, findings: MortalityFindings) -> list[str]:

@@ -3,12 +3,13 @@
 from dataclasses import replace
 from datetime import UTC, tzinfo
 
-from labcue.cds.cards.card import Card
+from labcue.cds.cards.card import Card, Course
 from labcue.cds.cards.drafts import draft_cards
 from labcue.cds.cards.kidney import kidney_cards
 from labcue.cds.cards.mortality import mortality_cards
 from labcue.cds.cards.not_assessed import not_assessed_cards
 from labcue.cds.cards.sepsis import sepsis_cards
+from labcue.cds.cards.urgent import urgent_cards
 from labcue.clinical.kidney import KidneyFindings
 from labcue.clinical.mortality import MortalityFindings
 from labcue.clinical.plan import Plan
@@ -27,15 +28,18 @@ def cards_for(
         # Orders and drug advice are for those who can weigh them.
         tests = [advice for advice in assessment.plan.advice if advice.name in ("order-egfr", "order-uacr")]
         cards = _standing(replace(assessment, plan=Plan(tests), next_tests=()), zone or UTC, clinician=False)
-        return [card._replace(offers=()) for card in cards]
-    cards = _standing(assessment, zone or UTC, clinician=True)
+        cards = [card._replace(offers=()) for card in cards]
+    else:
+        cards = _standing(assessment, zone or UTC, clinician=True)
     if hook not in ORDER_HOOKS:
         return cards
     # While ordering, only what bears on the orders. At signing, only if they have to do with us at all.
     bears = (
-        [card for card in cards if card.offers or card.acute] if hook == "order-select" or assessment.drafted else []
+        [card for card in cards if card.offers or card.course is Course.ACUTE]
+        if hook == "order-select" or assessment.drafted
+        else []
     )
-    return draft_cards(assessment) + bears
+    return draft_cards(assessment) + (bears or [card for card in cards if card.topic == "kidneyurgent"])
 
 
 def _standing(assessment: Assessment, zone: tzinfo, *, clinician: bool) -> list[Card]:
@@ -44,7 +48,8 @@ def _standing(assessment: Assessment, zone: tzinfo, *, clinician: bool) -> list[
             subject, cards = "Sepsis", sepsis_cards(assessment, findings, zone)
             applies = assessment.status is not Status.NOT_APPLICABLE
         case KidneyFindings():
-            subject, cards = "Kidney function", kidney_cards(assessment, findings, zone, clinician=clinician)
+            subject, cards = "Kidney function", urgent_cards(assessment, findings, zone, clinician=clinician)
+            cards += kidney_cards(assessment, findings, zone, clinician=clinician)
             # After a transplant and in pregnancy, an unread creatinine could still hide an acute injury.
             applies = findings.silent not in ("died", "child", "dialysis")
         case MortalityFindings():

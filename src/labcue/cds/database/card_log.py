@@ -33,6 +33,7 @@ class Audience(NamedTuple):
 class LoggedCard(NamedTuple):
     topic: str
     state: str
+    course: str
     grades: Mapping[str, float]
     body: Json
 
@@ -50,6 +51,7 @@ class Call(NamedTuple):
 class Override(NamedTuple):
     topic: str
     shown: datetime
+    course: str
     grades: Mapping[str, float]
 
 
@@ -73,7 +75,7 @@ def add_calls(connection: Connection, batch: Sequence[Call]) -> None:
 
 def overrides(connection: Connection, audience: Audience, since: datetime) -> list[Override]:
     query = (
-        select(cards.c.topic, calls.c.time, cards.c.grades)
+        select(cards.c.topic, calls.c.time, cards.c.course, cards.c.grades)
         .select_from(calls.join(cards).join(feedback))
         .where(*(calls.c[name] == value for name, value in audience.columns().items()))
         .where(calls.c.time >= since, feedback.c.outcome == "overridden")
@@ -94,10 +96,10 @@ def add_feedback(connection: Connection, service: str, client: str, replies: lis
     return len(known)
 
 
-def purge(connection: Connection, before: datetime) -> bool:
-    """A few at a time, so that no call waits for it. Says whether there may be more."""
+def purge(connection: Connection, before: datetime) -> int:
+    """A few at a time, so that no call waits for it. Says how many."""
     oldest = select(calls.c.id).where(calls.c.time < before).limit(PURGE_BATCH)
-    return connection.execute(delete(calls).where(calls.c.id.in_(oldest))).rowcount == PURGE_BATCH
+    return connection.execute(delete(calls).where(calls.c.id.in_(oldest))).rowcount
 
 
 def history(

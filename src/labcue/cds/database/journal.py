@@ -94,7 +94,9 @@ class Journal:
             now = self._clock()
             if self._retention and (self._purged is None or now - self._purged >= PURGE_EVERY):
                 before = now - self._retention
-                if not await self._run(lambda db: card_log.purge(db, before), 2 * TIMEOUT_SECONDS):
+                if count := await self._run(lambda db: card_log.purge(db, before), 2 * TIMEOUT_SECONDS):
+                    log.info("deleted %d calls that were past database.retention_days", count)
+                else:
                     self._purged = now
 
     async def _flush(self, seconds: float, *, unless_down: bool = False) -> None:

@@ -44,6 +44,7 @@ cards = Table(
     Column("topic", Text, nullable=False),
     # shown, quieted or silent
     Column("state", Text, nullable=False),
+    Column("course", Text, nullable=False),
     Column("grades", JSON, nullable=False),
     Column("body", JSON, nullable=False),
 )

@@ -98,7 +98,9 @@ class Gathering:
         if not link:
             # A client may cut a search short and drop its links. If `total` was a mere estimate, a fetch settles it.
             return not (
-                page.bundle and isinstance(page.bundle.total, int) and page.bundle.total > len(page.bundle.entry)
+                page.bundle
+                and isinstance(page.bundle.total, int)
+                and page.bundle.total > len(page.bundle.entry) - len(page.medications)
             )
         async for page in self._fetcher().pages(link):
             answer.pages.append(page)

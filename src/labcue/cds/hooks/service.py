@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import httpx
 
-from labcue.cds.cards.card import Card
+from labcue.cds.cards.card import Card, Course
 from labcue.cds.cards.select import ORDER_HOOKS, cards_for
 from labcue.cds.database.card_log import Audience, Call, LoggedCard, Override, Reply
 from labcue.cds.database.journal import Journal
@@ -17,6 +17,7 @@ from labcue.cds.output.records import record
 from labcue.cds.settings import Service, ServiceId, Settings
 from labcue.connectors.client import FhirClient
 from labcue.connectors.fhir.bundles import Document
+from labcue.errors import FetchError
 from labcue.model_store.assess import assess
 from labcue.model_store.assessment import Assessment
 from labcue.model_store.bundle import Bundle
@@ -32,7 +33,8 @@ DESCRIPTIONS = {
     "kidney": "Stages chronic kidney disease, offers missing care, and flags acute injury and unsafe orders.",
     "mortality": "Prompts a practitioner to talk about goals of care when the risk of death within a year is high.",
 }
-ACUTE_QUIET, CHRONIC_QUIET = timedelta(hours=24), timedelta(days=90)
+QUIET = timedelta(days=90)
+LONGEST_QUIET: dict[str, timedelta] = {Course.ACUTE: timedelta(hours=24), Course.PER_ORDER: timedelta.min}
 
 
 class HookService:
@@ -58,15 +60,26 @@ class HookService:
 
     async def call(self, request: HookRequest, drafts: Document | None, client: str, now: datetime) -> Json:
         site = self._settings.site
-        assessment = await self._assess(request, drafts, now)
-        cards = cards_for(assessment, site.timezone, clinician=request.by_clinician, hook=request.hook)
         audience = Audience(self._id, client, request.fhirServer or "", request.patient, request.by_clinician)
-        overrides = await self._journal.overrides(audience, now - self._quiet(acute=False)) if cards else []
+        context = {"hookInstance": request.hookInstance, "user": request.user, "encounter": request.context.encounterId}
+        try:
+            assessment = await self._assess(request, drafts, now)
+        except FetchError as error:
+            failure = {"model": self._id, "status": "failed", "reason": str(error)}
+            await self._journal.record(Call(uuid4(), now, request.hook, audience, context, failure, []))
+            raise
+        cards = cards_for(assessment, site.timezone, clinician=request.by_clinician, hook=request.hook)
+        overrides = await self._journal.overrides(audience, now - self._quiet()) if cards else []
         logged = [
-            LoggedCard(card.topic, self._state(card, overrides, now), card.grades, wire_card(card, request, site, now))
+            LoggedCard(
+                card.topic,
+                self._state(card, overrides, now),
+                card.course,
+                card.grades,
+                wire_card(card, request, site, now),
+            )
             for card in cards
         ]
-        context = {"hookInstance": request.hookInstance, "user": request.user, "encounter": request.context.encounterId}
         await self._journal.record(Call(uuid4(), now, request.hook, audience, context, record(assessment), logged))
 
         shown = [card.body for card in logged if card.state == "shown"]
@@ -94,12 +107,12 @@ class HookService:
         if self._own.silent:
             return "silent"
         # From when the card was shown: a late reply says nothing about the patient since.
-        recent = [o for o in overrides if o.topic == card.topic and now - o.shown < self._quiet(acute=card.acute)]
+        recent = [o for o in overrides if o.topic == card.topic and now - o.shown < self._quiet(card.course, o.course)]
         return "quieted" if any(not card.is_worse_than(override.grades) for override in recent) else "shown"
 
-    def _quiet(self, *, acute: bool) -> timedelta:
-        quiet = CHRONIC_QUIET if self._own.quiet_hours is None else timedelta(hours=self._own.quiet_hours)
-        return min(quiet, ACUTE_QUIET) if acute else quiet
+    def _quiet(self, *courses: str) -> timedelta:
+        quiet = QUIET if self._own.quiet_hours is None else timedelta(hours=self._own.quiet_hours)
+        return min([quiet, *(LONGEST_QUIET[course] for course in courses if course in LONGEST_QUIET)])
 
     def _client(self, request: HookRequest) -> FhirClient | str:
         """A call fetches only with its own token, and only from a server that the settings name."""

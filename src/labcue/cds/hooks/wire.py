@@ -59,7 +59,7 @@ class HookRequest(Struct):
     @property
     def user(self) -> str:
         """As `Type/id`, also when it came as a URL."""
-        return "/".join((self.context.userId or "").split("/")[-2:])
+        return "/".join((self.context.userId or "").split("/_history/")[0].split("/")[-2:])
 
     @property
     def by_clinician(self) -> bool:

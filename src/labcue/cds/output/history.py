@@ -21,7 +21,8 @@ def write_table(calls: list[Json], zone: tzinfo | None) -> None:
             state = ", ".join(dict.fromkeys([entry["state"], *(reply["outcome"] for reply in entry["feedback"])]))
             rows.append([*start, state, entry["card"]["summary"], entry["card"]["uuid"]])
         if not call["cards"]:
-            rows.append([*start, "no card", call["assessment"]["reason"] or "", ""])
+            status, reason = call["assessment"]["status"], call["assessment"]["reason"]
+            rows.append([*start, "no card", f"{status}: {reason}" if reason else status, ""])
     terminal.console(piped_width=300).print(
         terminal.table(["Time", "Patient", "Service", "State", "Summary", "Card"], rows)
     )

@@ -1,11 +1,14 @@
 """Drugs, allergies and orders as entries of care."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from labcue.clinical import drugs, orders
 from labcue.clinical.care import CareEntry, Kind, State
+from labcue.clinical.conditions import hinted_by
+from labcue.clinical.drug_safety import RAS
 from labcue.clinical.results import ALWAYS, NEVER
 from labcue.connectors.fhir import references, times, views
 from labcue.connectors.fhir.bundles import Document
@@ -16,6 +19,8 @@ OVER = {"completed", "stopped", "revoked"}
 WAITING = {"on-hold", "draft", "intended"}
 NO_KNOWN_ALLERGY = {"716186003", "409137002", "429625007", "428607008"}
 NEPHROLOGY = (SNOMED, "394589003")
+# After one RAS inhibitor, these count as angioedema against them all.
+_SEVERE = re.compile(r"anaphyla|swelling|tongue|throat", re.IGNORECASE)
 
 Names = frozenset[str] | None
 
@@ -33,18 +38,18 @@ def read_care(resource: views.CareResource, source: str, document: Document, sit
     """None for what never held."""
     if isinstance(resource, views.AllergyIntolerance):
         return _allergy(resource, source, site)
-    if resource.status in VOID or (isinstance(resource, views.ServiceRequest) and resource.doNotPerform):
+    if resource.status in VOID:
         return None
     written = times.parse(resource.written, site.timezone)
-    ended = NEVER
-    if resource.status in OVER:
-        # Today's status must not rewrite the past.
-        end = times.parse(resource.end or (resource.meta and resource.meta.lastUpdated), site.timezone)
-        ended = end.first if end else ALWAYS
+    end, edited = (times.parse(t, site.timezone) for t in (resource.end, resource.meta and resource.meta.lastUpdated))
+    # Today's status must not rewrite the past.
+    ended = min((t.first for t in (end, edited) if t), default=ALWAYS) if resource.status in OVER else NEVER
     state = State.FORBIDDEN if resource.doNotPerform else State.WAITING if resource.status in WAITING else State.ACTIVE
-    entry = CareEntry(Kind.ORDER, None, source, state, written.first if written else ALWAYS, ended)
+    known = written.first if written else ALWAYS
+    entry = CareEntry(Kind.ORDER, None, source, state, known, ended, end.last if end else NEVER)
     if isinstance(resource, views.ServiceRequest):
-        return CareNote(replace(entry, names=order_names([resource.code], site)))
+        known = edited.first if edited and not written else known
+        return CareNote(replace(entry, names=order_names([resource.code], site), known=known))
     names, medication = _drug(resource, document, site)
     return CareNote(replace(entry, kind=Kind.DRUG, names=names), medication)
 
@@ -84,24 +89,30 @@ def _allergy(allergy: views.AllergyIntolerance, source: str, site: Site) -> Care
     is_no_drug = bool(allergy.category) and set(allergy.category) <= {"food", "environment"}
     if names is None and (is_no_drug or (allergy.code and {c.code for c in allergy.code.coding} & NO_KNOWN_ALLERGY)):
         names = frozenset()
-    signs = [sign for reaction in allergy.reaction for sign in reaction.manifestation]
-    if names is not None and any(_is_angioedema(sign, site) for sign in signs):
-        names |= {"angioedema"}
+    notes = views.Named(text=" ".join(note.text for note in allergy.note[:10]))
+    signs = [
+        *filter(None, [allergy.code]),
+        notes,
+        *(s for reaction in allergy.reaction for s in reaction.manifestation),
+    ]
+    if any(
+        _is_angioedema(sign, site) or (RAS & (names or frozenset()) and _SEVERE.search(sign.name)) for sign in signs
+    ):
+        names = None if names is None else names | {"angioedema"}
     recorded = times.parse(allergy.recordedDate, site.timezone)
     return CareNote(CareEntry(Kind.ALLERGY, names, source, known=recorded.first if recorded else ALWAYS))
 
 
 def _is_angioedema(sign: views.Named, site: Site) -> bool:
     coded = any("angioedema" in (site.conditions_of(c.system or "", c.code or "") or ()) for c in sign.coding)
-    return coded or any(word in sign.name.casefold() for word in ("angioedema", "angio-oedema", "angiooedema"))
+    return coded or "angioedema" in hinted_by(sign.name)
 
 
 def _classes(concept: views.Named | None, site: Site) -> Names:
-    """A code that we do not list could be any drug. A name that we do not list is taken for another drug."""
     if concept is None:
         return None
     found = [site.drug_classes(coding.system or "", coding.code) for coding in concept.coding if coding.code]
-    return _union([*found, drugs.by_name(concept.name) if drugs.is_name(concept.name) else None])
+    return _union([*found, drugs.by_name(concept.name)])
 
 
 def _union(readings: Iterable[Names]) -> Names:

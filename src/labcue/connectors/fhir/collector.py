@@ -63,18 +63,17 @@ class Collector:
             if not isinstance(resource, views.MedicationRequest | views.ServiceRequest):
                 continue
             source = f"{type(resource).__name__}/{id}"
-            subject = references.target(resource.subject, "Patient", document.full_urls)
             note = care.read_care(resource, source, document, self.site)
-            # An order to stop a drug, or not to give it, starts nothing.
-            if (
-                note
-                and subject in (None, patient)
-                and note.entry.state is not State.FORBIDDEN
-                and note.entry.ended == NEVER
-            ):
-                state = State.SELECTED if is_all or source in picked else State.DRAFTED
-                draft = note._replace(entry=replace(note.entry, state=state, known=ALWAYS))
-                self.records[patient].care.add(None, Version.of(None), [draft])
+            if note is None or note.entry.state is State.FORBIDDEN or note.entry.ended != NEVER:
+                # It stops an order, and starts none.
+                self.records[patient].care.drop(source)
+                continue
+            entry = replace(
+                note.entry, state=State.SELECTED if is_all or source in picked else State.DRAFTED, known=ALWAYS
+            )
+            is_theirs = references.target(resource.subject, "Patient", document.full_urls) in (None, patient)
+            draft = note._replace(entry=entry) if is_theirs else care.CareNote(replace(entry, names=None))
+            self.records[patient].care.add(None, Version.of(None), [draft])
 
     def charts(self, now: datetime) -> Iterator[Chart]:
         """Every patient's, in order of id."""
@@ -83,6 +82,7 @@ class Collector:
                 stray = self.records.pop(subject)
                 for host in hosts:
                     self.records[host].set_aside += _as_fault(stray.results, Fault.OTHER_PATIENT)
+                    self.records[host].has_strays |= stray.bears_on_drugs
         self._hosts.clear()
         not_exported = set(SECTIONS.values()) - {SECTIONS.get(kind) for kind in self._loose_types}
         for patient in sorted(self.records):
@@ -99,6 +99,7 @@ class Collector:
         for subject, other in self.records.items():
             if subject != patient:
                 record.set_aside += _as_fault(other.results, Fault.OTHER_PATIENT)
+                record.has_strays |= other.bears_on_drugs
         return record.chart(patient, self.site, self.wards, self.medications, now=now, unknown=unknown, live=True)
 
     def unread_locations(self, patient: str, since: datetime) -> set[str]:
@@ -150,6 +151,8 @@ class Collector:
             return subject
         fault = SetAside(source, Fault.MALFORMED, problem) if problem else SetAside(source, Fault.NO_PATIENT)
         if subject is None:
+            if host and isinstance(resource, views.Condition):
+                self.records[host].has_strays = True
             self._disown([fault if resource else SetAside(source, Fault.UNIDENTIFIED, problem or "")], host)
             return None
 
@@ -158,10 +161,15 @@ class Collector:
             record.set_aside.append(fault)
         if isinstance(resource, views.Patient):
             record.people.add(id, Version.of(resource.meta), [read_patient(resource, self.site)])
-        elif isinstance(resource, views.Condition) and not problem:
+        elif isinstance(resource, views.Condition):
             encounter = references.target(resource.encounter, "Encounter", document.full_urls)
             void = deleted or diagnoses.is_void(resource)
-            _keep(record.conditions, id, resource.meta, None if void else Noted(resource, source, encounter))
+            _keep(
+                record.conditions,
+                id,
+                resource.meta,
+                None if void else Noted(resource, source, encounter, bool(problem)),
+            )
         elif isinstance(resource, views.Encounter) and not problem:
             void = deleted or resource.status in encounters.DID_NOT_HAPPEN
             visit = None if void else encounters.read_encounter(resource, self.site, document.full_urls)

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from labcue.clinical.chart import Diagnosis
+from labcue.clinical.conditions import hinted_by
 from labcue.clinical.results import ALWAYS, NEVER, Fault, SetAside
 from labcue.clinical.stays import Stay
 from labcue.connectors.fhir import times
@@ -33,7 +34,10 @@ def is_void(condition: Condition) -> bool:
     return bool(condition.verificationStatus and condition.verificationStatus.codes & NOT_A_DIAGNOSIS)
 
 
-def read_condition(condition: Condition, source: str, encounter: Stay | None, site: Site) -> Diagnosis | SetAside:
+def read_condition(
+    condition: Condition, source: str, encounter: Stay | None, site: Site
+) -> tuple[Diagnosis, SetAside | None]:
+    """One in no known code system is set aside, and stays as a diagnosis of nothing, for what its text hints at."""
     onset_period, end_period = condition.onsetPeriod, condition.abatementPeriod
     recorded = times.parse(condition.recordedDate, site.timezone)
     onset = times.parse(condition.onsetDateTime or (onset_period and onset_period.start), site.timezone)
@@ -46,18 +50,20 @@ def read_condition(condition: Condition, source: str, encounter: Stay | None, si
     codings = condition.code.coding if condition.code else []
     readings = [site.conditions_of(coding.system or "", coding.code) for coding in codings if coding.code]
     readable = [reading for reading in readings if reading is not None]
-    if not readable:
-        systems = ", ".join(sorted({repr((coding.system or "")[:100]) for coding in codings[:3]}))
-        return SetAside(source, Fault.UNREADABLE_CODE, systems, known=known)
+    systems = ", ".join(sorted({repr((coding.system or "")[:100]) for coding in codings[:3]}))
+    unreadable = None if readable else SetAside(source, Fault.UNREADABLE_CODE, systems, known=known)
+    is_settled = any(site.settles(coding.system or "", coding.code) for coding in codings if coding.code)
 
     began = onset or recorded
     is_over = condition.clinicalStatus and condition.clinicalStatus.codes & OVER
-    return Diagnosis(
+    diagnosis = Diagnosis(
         frozenset().union(*readable),
         source,
         known,
         onset=began.first if began else encounter.start if encounter else None,
         ended=abated.first if abated else _last_edit(condition) if is_over else NEVER,
         confirmed=not (condition.verificationStatus and condition.verificationStatus.codes & SUSPECTED),
-        unmapped=not any(readable) and not any(site.settles(c.system or "", c.code or "") for c in codings),
+        unmapped=bool(readable) and not any(readable) and not is_settled,
+        hints=hinted_by(condition.code.name) if condition.code and not is_settled else frozenset(),
     )
+    return diagnosis, unreadable

@@ -1,14 +1,14 @@
 """One patient's resources as they are gathered, and the Chart that they make."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Generic, NamedTuple, TypeVar
 
 from labcue.clinical.care import CareEntry, Kind
-from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, Chart, Diagnosis, build_chart
+from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, OWNERSHIP, Chart, Diagnosis, build_chart
 from labcue.clinical.person import Person
-from labcue.clinical.results import ALWAYS, Result, SetAside
+from labcue.clinical.results import ALWAYS, NEVER, Result, SetAside
 from labcue.connectors.fhir import times, views
 from labcue.connectors.fhir.care import CareNote, Names
 from labcue.connectors.fhir.diagnoses import read_condition
@@ -49,6 +49,10 @@ class Newest(Generic[T]):
         elif version == held[0]:
             held[1].extend(items)
 
+    def drop(self, id: str) -> None:
+        """Also any copy that has yet to arrive."""
+        self._versions[id] = (Version(10**30, NEVER, True), [])
+
     def get(self, id: str | None) -> list[T]:
         return self._versions[id][1] if id in self._versions else []
 
@@ -62,6 +66,7 @@ class Noted(NamedTuple):
     condition: views.Condition
     source: str
     encounter: str | None
+    is_malformed: bool = False
 
 
 @dataclass
@@ -74,6 +79,12 @@ class Record:
     set_aside: list[SetAside] = field(default_factory=list)
     # It came in a Bundle file, which counts as the patient's whole record.
     whole: bool = False
+    # Diagnoses, drugs or allergies came with it under another id.
+    has_strays: bool = False
+
+    @property
+    def bears_on_drugs(self) -> bool:
+        return any(self.conditions) or any(note.entry.kind is not Kind.ORDER for note in self.care)
 
     def chart(
         self,
@@ -89,12 +100,14 @@ class Record:
         people = set(self.people)
         if len(people) > 1:
             raise InputError(f"Patient/{patient} appears twice, with another birth date, sex or death")
-        diagnoses, unreadable = self._diagnoses(site)
+        diagnoses, unreadable, any_read = self._diagnoses(site)
         stays = [stay for visit in self.visits for stay in visit.stays(wards)]
         # A section of which nothing could be read is unknown, not empty.
         lost = {entry.source.partition("/")[0] for entry in (*unreadable, *self.set_aside)}
-        if "Condition" in lost and not any(entry.source.startswith("Condition/") for entry in diagnoses):
+        if "Condition" in lost and not any_read:
             unknown |= {DIAGNOSES}
+        if self.has_strays:
+            unknown |= {OWNERSHIP}
         if "Encounter" in lost and not any(self.visits):
             unknown |= {ENCOUNTERS}
         hospice = [visit.stay for visit in self.visits if visit.is_hospice]
@@ -113,13 +126,17 @@ class Record:
             live=live,
         )
 
-    def _diagnoses(self, site: Site) -> tuple[list[Diagnosis], list[SetAside]]:
-        diagnoses, unreadable = [], []
-        for condition, source, encounter in self.conditions:
+    def _diagnoses(self, site: Site) -> tuple[list[Diagnosis], list[SetAside], bool]:
+        """The last says whether any Condition could be read."""
+        diagnoses, unreadable, any_read = [], [], False
+        for condition, source, encounter, is_malformed in self.conditions:
             stay = max((visit.stay for visit in self.visits.get(encounter)), key=lambda s: s.end, default=None)
-            entry = read_condition(condition, source, stay, site)
-            if isinstance(entry, Diagnosis):
-                diagnoses.append(entry)
+            entry, fault = read_condition(condition, source, stay, site)
+            if is_malformed:
+                entry = replace(entry, conditions=frozenset(), unmapped=False, hints=entry.hints | entry.conditions)
+            elif fault:
+                unreadable.append(fault)
             else:
-                unreadable.append(entry)
-        return diagnoses, unreadable
+                any_read |= source.startswith("Condition/")
+            diagnoses.append(entry)
+        return diagnoses, unreadable, any_read

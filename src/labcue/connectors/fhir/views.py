@@ -79,7 +79,7 @@ class Component(View):
     valueInteger: int | None = None
     valueRatio: Ratio | None = None
     valueRange: Range | None = None
-    valueCodeableConcept: CodeableConcept | None = None
+    valueCodeableConcept: Named | None = None
     # Read only for a bound that comes as text.
     referenceRange: Raw = Raw()
 
@@ -118,7 +118,7 @@ class Patient(Resource):
 
 class Condition(Resource):
     subject: Reference | None = None
-    code: CodeableConcept | None = None
+    code: Named | None = None
     clinicalStatus: CodeableConcept | None = None
     verificationStatus: CodeableConcept | None = None
     encounter: Reference | None = None
@@ -161,6 +161,10 @@ class Medication(Resource):
     ingredient: list[Ingredient] = []
 
 
+class DispenseRequest(View):
+    validityPeriod: Period | None = None
+
+
 class Ordered(Resource):
     """What the two requests and the statement share. Each has only its own names for the dates."""
 
@@ -171,15 +175,18 @@ class Ordered(Resource):
     dateAsserted: str | None = None
     effectiveDateTime: str | None = None
     effectivePeriod: Period | None = None
+    occurrenceDateTime: str | None = None
+    dispenseRequest: DispenseRequest | None = None
 
     @property
     def written(self) -> str | None:
         start = self.effectivePeriod.start if self.effectivePeriod else None
-        return self.authoredOn or self.dateAsserted or self.effectiveDateTime or start
+        return self.authoredOn or self.dateAsserted or self.effectiveDateTime or start or self.occurrenceDateTime
 
     @property
     def end(self) -> str | None:
-        return self.effectivePeriod.end if self.effectivePeriod else None
+        period = self.effectivePeriod or (self.dispenseRequest and self.dispenseRequest.validityPeriod)
+        return period.end if period else None
 
 
 class DrugUse(Ordered):
@@ -200,6 +207,10 @@ class ServiceRequest(Ordered):
     code: Named | None = None
 
 
+class Note(View):
+    text: str = ""
+
+
 class Reaction(View):
     substance: Named | None = None
     manifestation: list[Named] = []
@@ -212,6 +223,7 @@ class AllergyIntolerance(Resource):
     verificationStatus: CodeableConcept | None = None
     recordedDate: str | None = None
     reaction: list[Reaction] = []
+    note: list[Note] = []
 
 
 class Issue(View):

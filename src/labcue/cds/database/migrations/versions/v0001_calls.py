@@ -27,6 +27,7 @@ def upgrade() -> None:
         sa.Column("call", sa.Uuid, sa.ForeignKey("calls.id", ondelete="CASCADE"), nullable=False, index=True),
         sa.Column("topic", sa.Text, nullable=False),
         sa.Column("state", sa.Text, nullable=False),
+        sa.Column("course", sa.Text, nullable=False),
         sa.Column("grades", sa.JSON, nullable=False),
         sa.Column("body", sa.JSON, nullable=False),
     )
