@@ -6,8 +6,8 @@ import pytest
 from fastapi import FastAPI
 from hypothesis import settings as hypothesis_settings
 
+from labcue.cds.app import create_app
 from labcue.cds.demo.fhir_server import fhir_routes
-from labcue.cds.hooks.app import create_app
 from labcue.cds.listening import in_background, listen, url_of
 from labcue.cds.settings import Settings
 from tests.support.hooks import TOKEN, Ehr

@@ -37,6 +37,10 @@ class FetchError(LabcueError):
     exit_code = 6
 
 
+class PassingError(FetchError):
+    """It may well work if it is tried again."""
+
+
 class DatabaseError(LabcueError):
     """The database is down or cannot be read. The message holds no password or patient data."""
 

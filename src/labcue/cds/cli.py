@@ -6,13 +6,23 @@ from typing import Annotated
 
 import typer
 
-from labcue.cds.commands import cards, demo, models, score, serve, train
+from labcue.cds.commands import alerts, cards, demo, keys, models, score, serve, train, watch
 from labcue.cds.output import terminal
 from labcue.errors import LabcueError
 
 # A pretty traceback would print local variables, and so patient data.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo.demo, serve.serve, score.score, cards.cards, train.train):
+for command in (
+    demo.demo,
+    serve.serve,
+    watch.watch,
+    score.score,
+    alerts.alerts,
+    cards.cards,
+    alerts.audit,
+    keys.keys,
+    train.train,
+):
     app.command()(command)
 app.add_typer(models.app, name="models")
 

@@ -40,9 +40,9 @@ def server_for(app: ASGIApp, **options: Any) -> uvicorn.Server:
 
 
 @contextmanager
-def in_background(app: ASGIApp, listener: socket.socket) -> Iterator[str]:
+def in_background(app: ASGIApp, listener: socket.socket, **options: Any) -> Iterator[str]:
     """Gives the URL at once: the socket already queues calls."""
-    server = server_for(app)
+    server = server_for(app, **options)
     url = url_of(listener)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()

@@ -1,14 +1,16 @@
 """Settings, from labcue.toml and LABCUE_* variables."""
 
-import ipaddress
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 import pydantic_settings
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, SecretStr, ValidationError, model_validator
+from pydantic import Field, HttpUrl, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from labcue.cds.pages.settings import Pages
+from labcue.cds.setting_types import BaseUrl, Origin, Section, base_url, is_loopback, protected
+from labcue.cds.watch.settings import Auth, Notify, Sweep, Watch
 from labcue.connectors.site import Site
 from labcue.errors import SettingsError, describe
 
@@ -18,42 +20,11 @@ ServiceId = Literal["sepsis", "kidney", "mortality"]
 Algorithm = Literal["ES256", "ES384", "ES512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def base_url(url: str) -> str:
-    """One spelling of a base URL, to compare by."""
-    try:
-        parsed = HttpUrl(url)
-    except ValidationError:
-        raise ValueError("must be an http or https URL") from None
-    if parsed.username or parsed.password or parsed.query or parsed.fragment:
-        raise ValueError("must have no user, query or fragment")
-    return str(parsed).rstrip("/")
-
-
-def _origin(url: str) -> str:
-    if (origin := base_url(url)).count("/") != 2:
-        raise ValueError("must be an origin such as https://ehr.example.org, with no path")
-    return origin
-
-
-BaseUrl = Annotated[str, AfterValidator(base_url)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
 class Server(Section):
     host: str = "127.0.0.1"
     port: int = Field(8080, ge=0, le=65535)
     public_url: BaseUrl | None = None
-    cors_origins: list[Annotated[str, AfterValidator(_origin)]] = []
+    cors_origins: list[Origin] = []
     tls_certificate: Path | None = None
     tls_key: Path | None = None
 
@@ -62,6 +33,13 @@ class Fhir(Section):
     url: BaseUrl | None = None
     allowed: list[BaseUrl] = []
     timeout_seconds: float = Field(5, gt=0, le=300)
+    auth: Auth | None = None
+
+    @model_validator(mode="after")
+    def _credentials_are_protected(self) -> Self:
+        if self.auth and self.url:
+            protected(self.url)
+        return self
 
     def allows(self, server: str) -> bool:
         try:
@@ -112,12 +90,28 @@ class Settings(BaseSettings):
     trust: list[TrustedClient] = []
     services: dict[ServiceId, Service] = {}
     database: Database = Database()
+    watch: Watch = Watch()
+    sweep: Sweep = Sweep()
+    notify: Notify = Notify()
+    pages: Pages = Pages()
     site: Site = Site()
 
+    @property
+    def home_servers(self) -> list[str]:
+        """The `fhirServer`s of hook calls whose patient ids the pages can trust to be of one EHR."""
+        if len(self.trust) > 1 or any(len(client.tenants) > 1 for client in self.trust):
+            return []
+        return ["", *[url for url in (self.fhir.url, *self.fhir.allowed) if url][:1]]
+
+    def is_silent(self, service: str) -> bool:
+        return any(own.silent for name, own in self.services.items() if name == service)
+
     @model_validator(mode="after")
-    def _issuers_differ(self) -> Self:
+    def _fits_together(self) -> Self:
         if len({client.issuer for client in self.trust}) < len(self.trust):
             raise ValueError("trust: an issuer is listed twice")
+        if self.notify.email and not (self.pages.url or self.server.public_url):
+            raise ValueError("notify.email needs pages.url, for its link")
         return self
 
     @classmethod
@@ -154,7 +148,14 @@ def load_settings(path: Path | None) -> Settings:
 def _anchor_paths(settings: Settings, folder: Path) -> None:
     settings.database._folder = folder
     settings.site.concept_maps = [folder / path for path in settings.site.concept_maps]
-    for section in (settings.server, *settings.trust, *settings.services.values()):
+    for section in (
+        settings.server,
+        settings.fhir.auth or (),
+        settings.watch,
+        settings.sweep,
+        *settings.trust,
+        *settings.services.values(),
+    ):
         for name, value in section:
             if isinstance(value, Path):
                 setattr(section, name, folder / value)

@@ -1,22 +1,22 @@
 """A FHIR client that pages, retries, and keeps its token to one origin."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import Any
 
 import httpx
 import msgspec
 import tenacity
 
 from labcue.connectors.fhir.bundles import Document, read_document
-from labcue.errors import FetchError
+from labcue.errors import FetchError, PassingError
 
 LARGEST = 50 * 2**20
-MOST_PAGES = 100
 MOST_REDIRECTS = 3
-ATTEMPTS = 3
 LONGEST_WAIT = 60.0
 
 _BACK_OFF = tenacity.wait_random_exponential(multiplier=0.1)
@@ -28,10 +28,11 @@ def http_client(transport: httpx.AsyncBaseTransport | None = None) -> httpx.Asyn
     return httpx.AsyncClient(transport=transport, cookies=no_cookies, timeout=30)
 
 
-class _Passing(FetchError):
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
+@dataclass(frozen=True)
+class Limits:
+    attempts: int = 3
+    pages: int = 100
+    concurrency: int = 50
 
 
 class FhirClient:
@@ -39,18 +40,18 @@ class FhirClient:
         self,
         http: httpx.AsyncClient,
         base: str,
-        token: str,
+        auth: httpx.Auth | None,
         sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
+        limits: Limits | None = None,
     ) -> None:
-        self._http = http
+        self._http, self._auth, self._sleep, self._limits = http, auth or httpx.Auth(), sleep, limits or Limits()
         self._base = httpx.URL(base.rstrip("/") + "/")
-        # HAPI repeats an identical search's result for a minute unless told not to.
-        self._headers = {
-            "Accept": "application/fhir+json",
-            "Authorization": f"Bearer {token}",
-            "Cache-Control": "no-cache",
-        }
-        self._sleep = sleep
+        self._slots = asyncio.Semaphore(self._limits.concurrency)
+        # A Retry-After holds for every request, and not only for the one that got it.
+        self._pause: asyncio.Future[None] | None = None
+        self._paused_until = 0.0
+        # The Date of the newest answer.
+        self.server_time: datetime | None = None
 
     async def read(self, url: str) -> Document:
         """`url` is relative to the server's base, or absolute on its origin."""
@@ -63,8 +64,8 @@ class FhirClient:
         while page:
             if page in seen:
                 raise FetchError("the server's next links go round in a loop")
-            if len(seen) == MOST_PAGES:
-                raise FetchError(f"the search has more than {MOST_PAGES} pages")
+            if len(seen) == self._limits.pages:
+                raise FetchError(f"the search has more than {self._limits.pages} pages")
             seen.add(page)
             document = await self._read(page)
             if document.bundle is None:
@@ -72,33 +73,74 @@ class FhirClient:
             yield document
             page = self._resolve(page, link) if (link := document.bundle.url("next")) else None
 
-    async def _read(self, url: httpx.URL) -> Document:
-        retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(_Passing),
-            stop=tenacity.stop_after_attempt(ATTEMPTS),
-            wait=_wait,
-            sleep=self._sleep,
-            reraise=True,
-        )
+    async def send(self, method: str, url: str, body: Any = None, headers: Mapping[str, str] | None = None) -> Any:
+        """For resources that must be kept whole. It is retried, so a write must be safe to repeat."""
+        content = None if body is None else msgspec.json.encode(body)
+        raw = await self._request(method, self._resolve(self._base, url), content, headers or {})
         try:
-            document = read_document(await retrying(self._get, url))
+            return msgspec.json.decode(raw) if raw else None
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            raise FetchError("the server's answer is not JSON") from None
+
+    async def _read(self, url: httpx.URL) -> Document:
+        try:
+            document = read_document(await self._request("GET", url, None, {}))
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             raise FetchError("the server's answer is not JSON") from None
         if document.reports_failure:
             raise FetchError("the server's answer reports a failure")
         return document
 
-    async def _get(self, url: httpx.URL) -> bytes:
-        try:
-            for _ in range(MOST_REDIRECTS + 1):
-                async with self._http.stream("GET", url, headers=self._headers, follow_redirects=False) as response:
-                    if not response.has_redirect_location:
-                        return await _body(response)
-                    url = self._resolve(url, response.headers["Location"])
-        except httpx.HTTPError as error:
-            # Its message may hold the URL, and so the patient's id.
-            raise _Passing(f"the server could not be reached ({type(error).__name__})") from None
+    async def _request(self, method: str, url: httpx.URL, content: bytes | None, more: Mapping[str, str]) -> bytes:
+        # HAPI repeats an identical search's result for a minute unless told not to.
+        headers = {"Accept": "application/fhir+json", "Cache-Control": "no-cache", **more}
+        headers |= {"Content-Type": "application/fhir+json"} if content else {}
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(PassingError),
+            stop=tenacity.stop_after_attempt(self._limits.attempts),
+            wait=_BACK_OFF,
+            sleep=self._sleep,
+            reraise=True,
+        )
+        return await retrying(self._attempt, method, url, content, headers)
+
+    async def _attempt(self, method: str, url: httpx.URL, content: bytes | None, headers: dict[str, str]) -> bytes:
+        async with self._slots:
+            await self._wait_out_pause()
+            try:
+                for _ in range(MOST_REDIRECTS + 1):
+                    request = self._http.stream(method, url, content=content, headers=headers, auth=self._auth)
+                    async with request as response:
+                        self.server_time = _date(response.headers.get("Date", "")) or self.server_time
+                        if method != "GET" or not response.has_redirect_location:
+                            return await self._body(response)
+                        url = self._resolve(url, response.headers["Location"])
+            except httpx.HTTPError as error:
+                # Its message may hold the URL, and so the patient's id.
+                raise PassingError(f"the server could not be reached ({type(error).__name__})") from None
         raise FetchError("the server redirects too often")
+
+    async def _wait_out_pause(self) -> None:
+        while self._pause and not self._pause.done():
+            if (left := self._paused_until - asyncio.get_running_loop().time()) > LONGEST_WAIT:
+                raise FetchError(f"the server has asked for a pause, of which {left:.0f} s are left")
+            await asyncio.shield(self._pause)
+
+    async def _body(self, response: httpx.Response) -> bytes:
+        status = response.status_code
+        if status == 429 or status >= 500:
+            seconds, now = _retry_after(response.headers), asyncio.get_running_loop().time()
+            if seconds and now + seconds > self._paused_until:
+                self._pause, self._paused_until = asyncio.ensure_future(self._sleep(seconds)), now + seconds
+            raise PassingError(f"the server answered {status}")
+        if status != 200 and (response.request.method == "GET" or not response.is_success):
+            raise FetchError(f"the server answered {status}")
+        body = bytearray()
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > LARGEST:
+                raise FetchError(f"the server's answer is larger than {LARGEST >> 20} MB")
+        return bytes(body)
 
     def _resolve(self, current: httpx.URL, link: str) -> httpx.URL:
         try:
@@ -111,33 +153,19 @@ class FhirClient:
         return url
 
 
-async def _body(response: httpx.Response) -> bytes:
-    status = response.status_code
-    if status == 429 or status >= 500:
-        raise _Passing(f"the server answered {status}", _retry_after(response.headers))
-    if status != 200:
-        raise FetchError(f"the server answered {status}")
-    body = bytearray()
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > LARGEST:
-            raise FetchError(f"the server's answer is larger than {LARGEST >> 20} MB")
-    return bytes(body)
-
-
-def _retry_after(headers: httpx.Headers) -> float | None:
-    """Seconds, or a date, which is read against the server's own clock."""
-    value = headers.get("Retry-After", "")
+def _date(text: str) -> datetime | None:
     try:
-        if value.isdigit():
-            return float(value)
-        until: datetime = parsedate_to_datetime(value)
-        return (until - parsedate_to_datetime(headers.get("Date", ""))).total_seconds()
+        date = parsedate_to_datetime(text)
     except (ValueError, TypeError):
         return None
+    return date if date.tzinfo else None
 
 
-def _wait(state: tenacity.RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
-    asked = error.retry_after if isinstance(error, _Passing) else None
-    return _BACK_OFF(state) if asked is None else min(max(asked, 0), LONGEST_WAIT)
+def _retry_after(headers: httpx.Headers) -> float:
+    """Seconds, or a date, which is read against the server's own clock. An hour at most."""
+    value = headers.get("Retry-After", "")
+    until, now = _date(value), _date(headers.get("Date", ""))
+    seconds = (
+        float(value) if value.isascii() and value.isdigit() else (until - now).total_seconds() if until and now else 0
+    )
+    return min(max(seconds, 0), 3600)

@@ -20,7 +20,7 @@ from labcue.model_store.scoring import Scored, score_all
 from labcue.model_store.selection import Selected, select
 from labcue.model_store.unusable import unusable_results
 
-When = datetime | Literal["latest", "each"]
+When = datetime | list[datetime] | Literal["latest", "each"]
 
 BATCH = 256
 
@@ -39,6 +39,8 @@ def assess(
 def _times(chart: Chart, bundle: Bundle, at: When, now: datetime) -> list[datetime]:
     if isinstance(at, datetime):
         return [at]
+    if isinstance(at, list):
+        return at
     times = moments(chart, bundle.manifest, now)
     return times if at == "each" else times[-1:]
 

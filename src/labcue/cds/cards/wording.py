@@ -30,8 +30,12 @@ def amount(result: Result) -> str:
     return _BOUNDS[result.comparator] + "–".join(dict.fromkeys(shown))
 
 
+def unit(canonical: str) -> str:
+    return _UNITS.get(canonical, canonical)
+
+
 def with_unit(result: Result) -> str:
-    text = f"{amount(result)} {_UNITS.get(result.unit, result.unit)}".strip().replace(" %", "%")
+    text = f"{amount(result)} {unit(result.unit)}".strip().replace(" %", "%")
     if result.analyte == "uacr" and result.factor == kdigo.MG_PER_MMOL:
         # The A stage follows the unit that the lab reported.
         text += f" ({_BOUNDS[result.comparator]}{number(result.value / result.factor)} mg/mmol)"

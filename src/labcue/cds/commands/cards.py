@@ -1,7 +1,6 @@
 """labcue cards"""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 from uuid import UUID
 
@@ -10,7 +9,7 @@ import typer
 from labcue.cds.commands.options import Config
 from labcue.cds.output import history
 from labcue.cds.settings import ServiceId, load_settings
-from labcue.errors import DatabaseError, InputError
+from labcue.errors import InputError
 
 
 class Format(StrEnum):
@@ -29,17 +28,13 @@ def cards(
 ) -> None:
     """List the cards that the service recorded, or explain one."""
     from labcue.cds.database import card_log
-    from labcue.cds.database.engine import explained, migrate, open_engine
+    from labcue.cds.database.store import Store
 
     settings = load_settings(config)
-    engine = open_engine(settings.database)
-    if engine.dialect.name == "sqlite" and not Path(engine.url.database or "").exists():
-        raise DatabaseError(f"there is no database at {engine.url.database}; `labcue serve` makes it")
-    with explained():
-        migrate(engine)
-        with engine.connect().execution_options(reads=True) as connection:
-            calls = card_log.history(connection, card=card, patient=patient, service=service, every=every, limit=limit)
-    engine.dispose()
+    calls = Store.look(
+        settings.database,
+        lambda db: card_log.history(db, card=card, patient=patient, service=service, every=every, limit=limit),
+    )
     if card and not calls:
         raise InputError(f"no card {card} is recorded")
     if format == Format.jsonl:

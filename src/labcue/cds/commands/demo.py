@@ -25,7 +25,7 @@ def demo(
     from labcue.cds.demo.run import running_demo, save_samples
 
     console = terminal.console(piped_width=110)
-    with running_demo(load_settings(config), port, clock) as ehr:
+    with running_demo(load_settings(config), port, clock, live=not (once or save)) as ehr:
         if save:
             save_samples(ehr, save, clock())
             console.print(f"Wrote synthetic patients to {save / 'patients'} and hook calls to {save / 'calls'}")
@@ -41,6 +41,8 @@ def demo(
             console.print()
         if not once:
             console.print(f"CDS Hooks service: {ehr.service_url}/cds-services")
-            console.print(f"Open {ehr.url}/ to see the cards as an EHR shows them. Ctrl-C stops the demo.")
+            console.print(f"Open {ehr.url}/ to see the cards as an EHR shows them. Send a septic count from there,")
+            console.print(f"and see it on the worklist: {ehr.service_url}/?token={ehr.pages_token}", soft_wrap=True)
+            console.print("Ctrl-C stops the demo.")
             with suppress(KeyboardInterrupt):
                 threading.Event().wait()

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
@@ -12,11 +11,11 @@ from itertools import islice
 from typing import TypeVar
 
 from sqlalchemy import Connection
-from sqlalchemy.exc import SQLAlchemyError
 
 from labcue.cds.database import card_log
 from labcue.cds.database.card_log import Audience, Call, Override, Reply
-from labcue.cds.database.engine import TIMEOUT_SECONDS, explained, migrate, open_engine
+from labcue.cds.database.engine import TIMEOUT_SECONDS
+from labcue.cds.database.store import Store
 from labcue.cds.settings import Database
 from labcue.errors import DatabaseError
 
@@ -32,17 +31,18 @@ BACKLOG, BATCH = 10_000, 200
 
 class Journal:
     def __init__(self, settings: Database, clock: Callable[[], datetime]) -> None:
-        self._engine, self._clock = open_engine(settings), clock
+        # Its own, so that no page or poll is ahead of a card.
+        self._store, self._clock = Store(settings), clock
         self._retention = settings.retention_days and timedelta(days=settings.retention_days)
-        # One thread, so that feedback never overtakes its card.
-        self._thread = ThreadPoolExecutor(1, "labcue-database")
         self._backlog: deque[Call] = deque()
         self._writing = asyncio.Lock()
-        self._is_migrated = self._is_down = False
+        self._is_down = False
         self._purged: datetime | None = None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        with suppress(DatabaseError):
+            await self._run(lambda _: None, 2 * TIMEOUT_SECONDS)
         await self._tend()
         tending = asyncio.create_task(self._keep_tending())
         try:
@@ -53,8 +53,7 @@ class Journal:
                 await self._flush(TIMEOUT_SECONDS)
             if self._backlog:
                 log.error("%d calls were never recorded: the database is down", len(self._backlog))
-            self._thread.submit(self._engine.dispose)
-            self._thread.shutdown(wait=not self._is_down)
+            self._store.close(wait=not self._is_down)
 
     async def overrides(self, audience: Audience, since: datetime) -> list[Override]:
         """None while the database is down: a card too many is better than one too few."""
@@ -85,7 +84,7 @@ class Journal:
 
     async def _tend(self) -> None:
         with suppress(DatabaseError):
-            if self._is_down or not self._is_migrated:
+            if self._is_down:
                 await self._run(lambda _: None, 2 * TIMEOUT_SECONDS)
             await self._flush(2 * TIMEOUT_SECONDS)
             if self._is_down:
@@ -111,24 +110,9 @@ class Journal:
 
     async def _run(self, work: Callable[[Connection], T], seconds: float, *, reads: bool = False) -> T:
         try:
-            async with asyncio.timeout(seconds):
-                return await asyncio.wrap_future(self._thread.submit(self._transact, work, reads))
-        except (TimeoutError, DatabaseError) as error:
-            reason = str(error) or f"the database did not answer within {seconds:g} s"
+            return await self._store.run(work, reads=reads, seconds=seconds)
+        except DatabaseError as error:
             if not self._is_down:
-                log.error("%s; cards go out without overrides, and are recorded when it is back", reason)
+                log.error("%s; cards go out without overrides, and are recorded when it is back", error)
             self._is_down = True
-            raise DatabaseError(reason) from None
-
-    def _transact(self, work: Callable[[Connection], T], reads: bool) -> T:
-        with explained():
-            try:
-                if not self._is_migrated:
-                    migrate(self._engine)
-                    self._is_migrated = True
-                with self._engine.connect().execution_options(reads=reads) as connection, connection.begin():
-                    return work(connection)
-            except SQLAlchemyError:
-                # It may come back empty, or restored to an older version.
-                self._is_migrated = False
-                raise
+            raise

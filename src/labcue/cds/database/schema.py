@@ -2,7 +2,23 @@
 
 from datetime import UTC, datetime
 
-from sqlalchemy import JSON, Boolean, Column, DateTime, Dialect, ForeignKey, MetaData, Table, Text, TypeDecorator, Uuid
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    Float,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    Uuid,
+)
 
 
 class Instant(TypeDecorator[datetime]):
@@ -57,5 +73,131 @@ feedback = Table(
     Column("outcome", Text, nullable=False),
     Column("time", Instant, nullable=False),
     Column("received", Instant, nullable=False),
+    Column("detail", JSON, nullable=False),
+)
+
+# One row: how the feed stands, and who polls it.
+feed = Table(
+    "feed",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    # By the server's clock: from when results count, and up to when they have been read.
+    Column("start", Instant),
+    Column("cursor", Instant),
+    # By ours, as are all the rest.
+    Column("polled", Instant),
+    Column("news", Instant),
+    Column("error", Text),
+    # What the pages need to know of the watcher's settings.
+    Column("config", JSON),
+    Column("holder", Text),
+    Column("held_until", Instant),
+    Column("prompted", Boolean, nullable=False),
+    Column("swept", Instant),
+    Column("sweep_error", Text),
+)
+
+# The results that have been handled, for as long as a window may show them again.
+seen = Table(
+    "seen",
+    metadata,
+    Column("fingerprint", LargeBinary, primary_key=True),
+    Column("patient", Text, nullable=False),
+    Column("time", Instant, nullable=False, index=True),
+    Index("ix_seen_patient_time", "patient", "time"),
+)
+
+# Also the queue of charts to read.
+patients = Table(
+    "patients",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("due", Instant, index=True),
+    # Set while there are results that have not been assessed: since when, and from when they are news.
+    Column("waiting", Instant, index=True),
+    Column("news_from", Instant),
+    # Counts of the times that it was queued, and read.
+    Column("queued", Integer, nullable=False),
+    Column("reads", Integer, nullable=False),
+    Column("failures", Integer, nullable=False),
+    Column("error", Text, index=True),
+    Column("in_census", Instant, index=True),
+    Column("touched", Instant, nullable=False, index=True),
+    Column("label", JSON),
+)
+
+# The newest look at a patient, by a poll or by the sweep.
+reviews = Table(
+    "reviews",
+    metadata,
+    Column("patient", Text, ForeignKey("patients.id", ondelete="CASCADE"), primary_key=True),
+    Column("service", Text, primary_key=True),
+    Column("source", Text, primary_key=True),
+    Column("time", Instant, nullable=False),
+    # Above 0 if it belongs on a list; the most pressing is the highest.
+    Column("rank", Float, nullable=False),
+    Column("summary", Text),
+    Column("body", JSON, nullable=False),
+    Index("ix_reviews_list", "source", "rank"),
+)
+
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("id", Uuid, primary_key=True),
+    Column("patient", Text, ForeignKey("patients.id"), nullable=False, index=True),
+    Column("service", Text, nullable=False),
+    Column("status", Text, nullable=False, index=True),
+    Column("rank", Integer, nullable=False),
+    Column("silent", Boolean, nullable=False),
+    # The first and the last draw above the threshold.
+    Column("first", Instant, nullable=False),
+    Column("last", Instant, nullable=False),
+    Column("raised", Instant, nullable=False),
+    Column("changed", Instant, nullable=False, index=True),
+    # The level, the card and the assessment at the episode's peak.
+    Column("body", JSON, nullable=False),
+)
+
+events = Table(
+    "alert_events",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("alert", Uuid, ForeignKey("alerts.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("time", Instant, nullable=False),
+    Column("event", Text, nullable=False),
+    Column("detail", JSON, nullable=False),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("alert", Uuid, ForeignKey("alerts.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("channel", Text, nullable=False),
+    Column("time", Instant, nullable=False),
+    # Empty once it has been delivered.
+    Column("due", Instant, index=True),
+    Column("failures", Integer, nullable=False),
+    Column("error", Text),
+    Column("payload", JSON, nullable=False),
+)
+
+# By the hour of arrival: how many results, how many outside the training range, how many set aside.
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("hour", Instant, primary_key=True),
+    Column("analyte", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("count", Integer, nullable=False),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("time", Instant, nullable=False, index=True),
+    Column("action", Text, nullable=False),
     Column("detail", JSON, nullable=False),
 )

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 import httpx
 
-from labcue.cds.demo.patients import PATIENTS, Json
+from labcue.cds.demo.patients import PATIENTS, SEPTIC_COUNT, TURNAROUND, Json, observation
 
 # It guards synthetic patients only.
 TOKEN = "demo-token"
@@ -19,11 +19,28 @@ class Ehr:
     service_url: str
     http: httpx.Client
     clock: Callable[[], datetime]
+    # The patients' dates count back from it.
+    opened: datetime
+    # The token of the worklist, if labcue watches the feed.
+    pages_token: str | None
+    # The results that were sent from the page.
+    sent: list[Json] = field(default_factory=list)
     # What clinicians have ordered from a card.
     orders: list[Json] = field(default_factory=list)
 
     def resources(self) -> list[Json]:
-        return [*(resource for patient in PATIENTS for resource in patient.resources(self.clock())), *self.orders]
+        return [*(r for patient in PATIENTS for r in patient.resources(self.opened)), *self.sent, *self.orders]
+
+    def send_septic_count(self, patient: str) -> None:
+        drawn, subject = self.clock().replace(microsecond=0) - TURNAROUND, {"reference": f"Patient/{patient}"}
+        self.sent.extend(
+            observation(*test, drawn) | {"id": str(uuid4()), "subject": subject} for test in SEPTIC_COUNT.items()
+        )
+
+    def retract(self, patient: str) -> None:
+        for result in self.sent:
+            if result["subject"]["reference"] == f"Patient/{patient}":
+                result.update(status="entered-in-error", meta={"lastUpdated": self.clock().isoformat()})
 
     def calls(self, patient: str) -> dict[str, Json]:
         """For each service in discovery, a call with its prefetch filled."""

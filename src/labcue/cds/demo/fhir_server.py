@@ -1,9 +1,11 @@
-"""Just enough of a FHIR server for labcue's searches, and as strict as Epic about them."""
+"""Just enough of a FHIR server for labcue's searches, and as strict as Epic about a category."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from datetime import datetime
 
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
+from starlette.datastructures import QueryParams
 
 from labcue.cds.demo.patients import Json
 
@@ -21,7 +23,7 @@ def fhir_routes(resources: Callable[[], list[Json]], token: str, largest_page: i
             found = next((resource for resource in candidates if resource.get("id") == id), None)
             return _fhir(found) if found else _outcome(404, "not-found")
         query = request.query_params
-        if "patient" not in query or (kind == "Observation" and "category" not in query):
+        if not {"patient", "_lastUpdated"} & query.keys() or (kind == "Observation" and "category" not in query):
             return _outcome(400, "required")
         matches = [resource for resource in candidates if _matches(resource, query)]
         if query.get("_sort") == "-date":
@@ -37,7 +39,7 @@ def fhir_routes(resources: Callable[[], list[Json]], token: str, largest_page: i
     return router
 
 
-def _matches(resource: Json, query: Mapping[str, str]) -> bool:
+def _matches(resource: Json, query: QueryParams) -> bool:
     def has(name: str, concepts: list[Json]) -> bool:
         if name not in query:
             return True
@@ -46,12 +48,19 @@ def _matches(resource: Json, query: Mapping[str, str]) -> bool:
         return not tokens.isdisjoint(query[name].split(","))
 
     return bool(
-        (resource.get("subject") or resource["patient"])["reference"] == f"Patient/{query['patient']}"
+        (resource.get("subject") or resource["patient"])["reference"].removeprefix("Patient/") == query.get("patient")
+        or "patient" not in query
+    ) and bool(
+        all(_is_within(resource["meta"]["lastUpdated"], bound) for bound in query.getlist("_lastUpdated"))
         and ("status" not in query or resource["status"] in query["status"].split(","))
         and has("category", resource.get("category", []))
         and has("code", [resource["code"]] if "code" in resource else [])
         and resource.get("effectiveDateTime", "") >= query.get("date", "").removeprefix("ge")
     )
+
+
+def _is_within(time: str, bound: str) -> bool:
+    return (datetime.fromisoformat(time) >= datetime.fromisoformat(bound[2:])) == bound.startswith("ge")
 
 
 def _outcome(status: int, code: str) -> JSONResponse:

@@ -1,21 +1,18 @@
 """The demo's chart page, on which a suggestion can be accepted and a card overridden."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from datetime import UTC
+from typing import Literal, NamedTuple
 
 import httpx
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import HTMLResponse, RedirectResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markdown_it import MarkdownIt
-from markupsafe import Markup
 
 from labcue.cds.demo.ehr import Ehr
 from labcue.cds.demo.patients import PATIENTS, Json
+from labcue.cds.pages.rendering import templates
 
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
-_TEMPLATES = Environment(loader=PackageLoader("labcue.cds.demo"), autoescape=True, undefined=StrictUndefined)
-_TEMPLATES.filters["markdown"] = lambda text: Markup(_MARKDOWN.render(text))
+_TEMPLATES = templates("labcue.cds.demo", UTC)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'"
 }
@@ -23,6 +20,8 @@ _HEADERS = {
 NOTICES = {
     "accepted": "The order is now in the chart, so labcue no longer suggests it.",
     "overridden": "The card is quiet for this patient, unless things get worse. Restart the demo to see it again.",
+    "send": "The lab has sent a septic count. In a few seconds it is on the worklist.",
+    "retract": "The lab has retracted its count. In a few seconds the alert is withdrawn.",
     "failed": "The service did not take your answer. Nothing has changed.",
 }
 
@@ -47,13 +46,16 @@ def page_routes(ehr: Ehr) -> APIRouter:
             shown.update({c["uuid"]: Shown(sample.id, service, c) for service, cards in answers.items() for c in cards})
         except httpx.HTTPError:
             answers = None
+        own = [r for r in ehr.resources() if r.get("subject", {}).get("reference") == f"Patient/{sample.id}"]
+        results = [r for r in own if r["resourceType"] == "Observation" and r["status"] == "final"]
         page = _TEMPLATES.get_template("chart.html").render(
             patients=PATIENTS,
             patient=sample,
-            results=[
-                resource for resource in sample.resources(ehr.clock()) if resource["resourceType"] == "Observation"
-            ],
-            orders=[order for order in ehr.orders if order["subject"]["reference"] == f"Patient/{sample.id}"],
+            results=sorted(results, key=lambda result: result["effectiveDateTime"], reverse=True),
+            orders=[resource for resource in own if resource in ehr.orders],
+            has_sent=any(result in ehr.sent for result in results),
+            worklist=f"{ehr.service_url}/",
+            token=ehr.pages_token,
             answers=answers,
             notice=NOTICES.get(done),
         )
@@ -76,5 +78,12 @@ def page_routes(ehr: Ehr) -> APIRouter:
     @router.post("/cards/{uuid}/override/{n}")
     def override(uuid: str, n: int) -> RedirectResponse:
         return answer(uuid, "overrideReasons", n, ehr.override, "overridden")
+
+    @router.post("/patients/{id}/{act}")
+    def lab(id: str, act: Literal["send", "retract"]) -> RedirectResponse:
+        if id not in [sample.id for sample in PATIENTS]:
+            raise HTTPException(404, "no such sample patient")
+        (ehr.send_septic_count if act == "send" else ehr.retract)(id)
+        return RedirectResponse(f"/?patient={id}&done={act}", 303)
 
     return router

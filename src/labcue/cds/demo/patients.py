@@ -8,6 +8,8 @@ from labcue.clinical.analytes import ANALYTES, BY_LOINC
 
 Json = dict[str, Any]
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+TURNAROUND = HOUR / 2
+SEPTIC_COUNT = {"hemoglobin": 10.1, "mcv": 97, "platelets": 74, "rbc": 3.3, "wbc": 27.8, "procalcitonin": 14}
 
 
 class Draw(NamedTuple):
@@ -37,9 +39,13 @@ class SamplePatient:
         born = f"{now - (self.age * 365.25 + 150) * DAY:%Y-%m-%d}"
         subject = {"subject": {"reference": f"Patient/{self.id}"}}
         others = [
-            *(_observation(key, value, now - draw.ago) for draw in self.draws for key, value in draw.values.items()),
+            *(observation(key, value, now - draw.ago) for draw in self.draws for key, value in draw.values.items()),
             *(_condition(code, title, now - 1500 * DAY) for code, title in self.diagnoses),
-            *([_encounter("EMER", now - 3 * HOUR)] if self.in_emergency else []),
+            *(
+                [_encounter("EMER", now - 3 * HOUR) | {"location": [{"location": {"display": "Emergency"}}]}]
+                if self.in_emergency
+                else []
+            ),
             *(_encounter("IMP", now - ago, now - ago + 5 * DAY) for ago in self.admissions),
             *(_drug(name) for name in self.drugs),
         ]
@@ -58,7 +64,7 @@ def _concept(system: str, code: str, text: str | None = None) -> Json:
     return {"coding": [{"system": system, "code": code}]} | ({"text": text} if text else {})
 
 
-def _observation(key: str, value: float | tuple[float, str | None], time: datetime) -> Json:
+def observation(key: str, value: float | tuple[float, str | None], time: datetime) -> Json:
     analyte = BY_LOINC.get(key) or ANALYTES[key]
     number, unit = value if isinstance(value, tuple) else (value, analyte.unit)
     return {
@@ -67,7 +73,8 @@ def _observation(key: str, value: float | tuple[float, str | None], time: dateti
         "category": [_concept("http://terminology.hl7.org/CodeSystem/observation-category", analyte.category)],
         "code": _concept("http://loinc.org", key if key in BY_LOINC else analyte.loinc[0], analyte.label),
         "effectiveDateTime": time.isoformat(),
-        "issued": (time + HOUR / 2).isoformat(),
+        "issued": (time + TURNAROUND).isoformat(),
+        "meta": {"lastUpdated": (time + TURNAROUND).isoformat()},
         "valueQuantity": {"value": number} | ({"unit": unit} if unit else {}),
     }
 

@@ -1,6 +1,7 @@
 """Starting the demo's two servers on loopback: labcue, and the EHR with its FHIR server and page."""
 
 import json
+import secrets
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,37 +12,45 @@ import httpx
 from fastapi import FastAPI
 from pydantic import SecretStr
 
+from labcue.cds.app import create_app
 from labcue.cds.catalog import service_bundles
 from labcue.cds.demo.ehr import TOKEN, Ehr
 from labcue.cds.demo.fhir_server import fhir_routes
 from labcue.cds.demo.page import page_routes
 from labcue.cds.demo.patients import PATIENTS
-from labcue.cds.hooks.app import create_app
 from labcue.cds.listening import in_background, listen, url_of
 from labcue.cds.settings import Database, Fhir, Service, Settings
+from labcue.cds.watch.settings import Auth, Sweep, Watch
 
 
 @contextmanager
-def running_demo(settings: Settings, port: int, clock: Callable[[], datetime]) -> Iterator[Ehr]:
-    """With the settings' models, but with no trust, and a FHIR server and a database of its own."""
+def running_demo(settings: Settings, port: int, clock: Callable[[], datetime], *, live: bool = False) -> Iterator[Ehr]:
+    """With the settings' models, no trust, and a FHIR server and a database of its own. If `live`, it watches."""
     with (
         listen("127.0.0.1", port) as ehr_socket,
         listen("127.0.0.1", 0) as service_socket,
         httpx.Client(trust_env=False, timeout=30) as http,
         tempfile.TemporaryDirectory(prefix="labcue-demo-") as scratch,
     ):
-        ehr = Ehr(url_of(ehr_socket), url_of(service_socket), http, clock)
+        token = secrets.token_urlsafe(24) if live else None
+        ehr = Ehr(url_of(ehr_socket), url_of(service_socket), http, clock, clock(), token)
+        group = Path(scratch) / "patients.txt"
+        group.write_text("\n".join(patient.id for patient in PATIENTS), "utf-8")
         own = Settings.model_construct(
-            fhir=Fhir(url=f"{ehr.url}/fhir"),
+            fhir=Fhir(url=f"{ehr.url}/fhir", auth=Auth(token=SecretStr(TOKEN))),
+            watch=Watch(poll_seconds=1, quiet_minutes=24 * 60),
+            sweep=Sweep(patients_file=group),
             database=Database(url=SecretStr(f"sqlite:///{scratch}/labcue.db")),
             services={name: Service(bundle=service.bundle) for name, service in settings.services.items()},
             site=settings.site,
         )
-        service = create_app(own, service_bundles(own), public_url=ehr.service_url, clock=clock)
+        service = create_app(
+            own, service_bundles(own), public_url=ehr.service_url, clock=clock, watches=live, token=token
+        )
         ehr_app = FastAPI(openapi_url=None)
         ehr_app.include_router(fhir_routes(ehr.resources, TOKEN), prefix="/fhir")
         ehr_app.include_router(page_routes(ehr))
-        with in_background(service, service_socket), in_background(ehr_app, ehr_socket):
+        with in_background(ehr_app, ehr_socket), in_background(service, service_socket):
             yield ehr
 
 

@@ -6,16 +6,18 @@ from uuid import uuid4
 
 import httpx
 
+from labcue.cds import metrics
 from labcue.cds.cards.card import Card, Course
 from labcue.cds.cards.select import ORDER_HOOKS, cards_for
+from labcue.cds.charts.gather import Gathering
+from labcue.cds.charts.queries import queries_for
 from labcue.cds.database.card_log import Audience, Call, LoggedCard, Override, Reply
 from labcue.cds.database.journal import Journal
-from labcue.cds.hooks.gather import Gathering
-from labcue.cds.hooks.queries import queries_for
 from labcue.cds.hooks.wire import Feedback, HookRequest, Json, OverrideReason, wire_card
 from labcue.cds.output.records import record
 from labcue.cds.settings import Service, ServiceId, Settings
 from labcue.connectors.client import FhirClient
+from labcue.connectors.credentials import Bearer
 from labcue.connectors.fhir.bundles import Document
 from labcue.errors import FetchError
 from labcue.model_store.assess import assess
@@ -39,8 +41,15 @@ LONGEST_QUIET: dict[str, timedelta] = {Course.ACUTE: timedelta(hours=24), Course
 
 class HookService:
     def __init__(
-        self, id: ServiceId, bundle: Bundle, settings: Settings, http: httpx.AsyncClient, journal: Journal
+        self,
+        id: ServiceId,
+        bundle: Bundle,
+        settings: Settings,
+        http: httpx.AsyncClient,
+        journal: Journal,
+        pages_url: str | None,
     ) -> None:
+        self._pages_url = pages_url
         self._id, self._bundle, self._settings, self._http, self._journal = id, bundle, settings, http, journal
         self._own = settings.services.get(id, Service())
         self._needs = needs_of(bundle.manifest)
@@ -60,7 +69,7 @@ class HookService:
 
     async def call(self, request: HookRequest, drafts: Document | None, client: str, now: datetime) -> Json:
         site = self._settings.site
-        audience = Audience(self._id, client, request.fhirServer or "", request.patient, request.by_clinician)
+        audience = Audience(self._id, client, request.server, request.patient, request.by_clinician)
         context = {"hookInstance": request.hookInstance, "user": request.user, "encounter": request.context.encounterId}
         try:
             assessment = await self._assess(request, drafts, now)
@@ -70,19 +79,22 @@ class HookService:
             raise
         cards = cards_for(assessment, site.timezone, clinician=request.by_clinician, hook=request.hook)
         overrides = await self._journal.overrides(audience, now - self._quiet()) if cards else []
+        has_page = self._pages_url and request.by_clinician and request.server in self._settings.home_servers
+        link = f"{self._pages_url}/patients/{request.patient}" if has_page else None
         logged = [
             LoggedCard(
                 card.topic,
                 self._state(card, overrides, now),
                 card.course,
                 card.grades,
-                wire_card(card, request, site, now),
+                wire_card(card, request, site, now, link),
             )
             for card in cards
         ]
         await self._journal.record(Call(uuid4(), now, request.hook, audience, context, record(assessment), logged))
 
         shown = [card.body for card in logged if card.state == "shown"]
+        metrics.count_assessment(self._id, "hook", assessment)
         refusal = assessment.selected.refusal
         outcome = f"{refusal.status} ({refusal.code})" if refusal else "scored"
         log.info("%s: %s, %d set aside, %d cards", self._id, outcome, len(assessment.set_aside), len(shown))
@@ -99,8 +111,8 @@ class HookService:
         if drafts:
             selections = request.context.selections if request.hook == "order-select" else None
             gathering.collector.add_drafts(drafts, request.patient, selections)
-        chart = await gathering.chart(self._queries, needs_wards="icu" in self._bundle.manifest.excluded)
-        [assessment] = assess([chart], self._bundle, now, now=now, region=site.kfre_region)
+        await gathering.fetch(self._queries, needs_wards="icu" in self._bundle.manifest.excluded)
+        [assessment] = assess([gathering.built()], self._bundle, now, now=now, region=site.kfre_region)
         return assessment
 
     def _state(self, card: Card, overrides: list[Override], now: datetime) -> str:
@@ -120,7 +132,7 @@ class HookService:
             return "the call has no fhirServer and fhirAuthorization to fetch with"
         if not self._settings.fhir.allows(request.fhirServer):
             return "the call's fhirServer is not in the setting fhir.allowed"
-        return FhirClient(self._http, request.fhirServer, request.fhirAuthorization.access_token)
+        return FhirClient(self._http, request.fhirServer, Bearer(request.fhirAuthorization.access_token))
 
 
 def _detail(item: Feedback) -> Json:

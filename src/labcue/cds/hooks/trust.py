@@ -1,66 +1,24 @@
 """Checking the JWT that a CDS client signs for each call."""
 
-import asyncio
 import heapq
 import json
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from math import inf
 
 import httpx
 from joserfc import jws, jwt
-from joserfc.errors import JoseError
-from joserfc.jwk import KeySet
 
+from labcue.cds.key_sets import UNREADABLE, Keys
 from labcue.cds.settings import TrustedClient
-from labcue.errors import LabcueError, SettingsError
+from labcue.errors import LabcueError
 
 # In seconds.
 SKEW = 60
 LONGEST_LIFE = 3600
-KEYS_LAST = 600
-KEYS_ASKED_AT_MOST_EVERY = 10
-KEYS_TIMEOUT = 5
-
-_UNREADABLE = (JoseError, httpx.InvalidURL, ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 
 class Untrusted(LabcueError):
     """The message is for our log. The caller gets a bare 401."""
-
-
-class KeysUnavailable(LabcueError):
-    pass
-
-
-class _Keys:
-    """A client's key set. A new `kid` makes it ask again, so that keys can rotate."""
-
-    def __init__(self, client: TrustedClient, http: httpx.AsyncClient) -> None:
-        self._url, self._http = client.jwks_url, http
-        self._lock = asyncio.Lock()
-        self._asked = self._fetched = -inf
-        self._set = KeySet([])
-        if client.jwks_file:
-            try:
-                self._set = KeySet.import_key_set(json.loads(client.jwks_file.read_bytes()))
-            except (OSError, *_UNREADABLE) as error:
-                raise SettingsError(f"trust.jwks_file: {client.jwks_file} is no key set: {error}") from None
-
-    async def holding(self, kid: str, now: float) -> KeySet:
-        if self._url is None or (now - self._fetched < KEYS_LAST and any(key.kid == kid for key in self._set)):
-            return self._set
-        async with self._lock:
-            if now - self._asked >= KEYS_ASKED_AT_MOST_EVERY:
-                self._asked = now
-                try:
-                    response = await self._http.get(str(self._url), timeout=KEYS_TIMEOUT)
-                    self._set, self._fetched = KeySet.import_key_set(response.raise_for_status().json()), now
-                except (httpx.HTTPError, *_UNREADABLE) as error:
-                    raise KeysUnavailable(f"a client's keys cannot be fetched ({type(error).__name__})") from None
-        if now - self._fetched >= KEYS_LAST:
-            raise KeysUnavailable("a client's keys could not be fetched")
-        return self._set
 
 
 class _SeenTokens:
@@ -84,7 +42,7 @@ class Trust:
     def __init__(
         self, clients: Sequence[TrustedClient], http: httpx.AsyncClient, clock: Callable[[], datetime]
     ) -> None:
-        self._clients = {client.issuer: (client, _Keys(client, http)) for client in clients}
+        self._clients = {client.issuer: (client, Keys(client.jwks_url, client.jwks_file, http)) for client in clients}
         self._clock = clock
         self._seen = _SeenTokens()
 
@@ -97,7 +55,7 @@ class Trust:
             raise Untrusted("no bearer token")
         try:
             return await self._verify(token.strip(), endpoint)
-        except _UNREADABLE as error:
+        except UNREADABLE as error:
             claim = getattr(error, "claim", None)
             raise Untrusted(type(error).__name__ + (f" ({claim})" if claim else "")) from None
 

@@ -1,5 +1,6 @@
 """CDS Hooks 2.0 requests and responses, under the specification's names."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any
 from uuid import UUID, uuid4
@@ -9,6 +10,7 @@ from msgspec import Meta, Raw, Struct
 from labcue.cds.cards.advice import sentence
 from labcue.cds.cards.card import Card
 from labcue.cds.cards.wording import capitalised
+from labcue.cds.setting_types import base_url
 from labcue.clinical.orders import ORDERS
 from labcue.clinical.plan import Advice
 from labcue.connectors.fhir.drafts import Orderer, draft_order, order_text
@@ -57,6 +59,13 @@ class HookRequest(Struct):
         return self.context.patientId.removeprefix("Patient/")
 
     @property
+    def server(self) -> str:
+        """In the spelling of the settings."""
+        with suppress(ValueError):
+            return base_url(self.fhirServer or "")
+        return self.fhirServer or ""
+
+    @property
     def user(self) -> str:
         """As `Type/id`, also when it came as a URL."""
         return "/".join((self.context.userId or "").split("/_history/")[0].split("/")[-2:])
@@ -101,7 +110,7 @@ class FeedbackRequest(Struct):
     feedback: Annotated[list[Feedback], Meta(max_length=MOST_FEEDBACK)]
 
 
-def wire_card(card: Card, request: HookRequest, site: Site, now: datetime) -> Json:
+def wire_card(card: Card, request: HookRequest, site: Site, now: datetime, link: str | None) -> Json:
     body: Json = {
         "uuid": str(uuid4()),
         "summary": card.summary,
@@ -120,6 +129,8 @@ def wire_card(card: Card, request: HookRequest, site: Site, now: datetime) -> Js
         body["overrideReasons"] = [
             {"system": REASONS, "code": c, "display": text} for c, text in OVERRIDE_REASONS.items()
         ]
+    if link:
+        body["links"] = [{"label": "Trends and reasons", "url": link, "type": "absolute"}]
     return body
 
 

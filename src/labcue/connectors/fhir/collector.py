@@ -108,6 +108,10 @@ class Collector:
         recent = [place.location for place in places if place.end >= since and not place.is_icu]
         return {unread for location in recent if (unread := self.wards.unread(location))}
 
+    def unit(self, patient: str, now: datetime) -> str | None:
+        places = [p for visit in self.records[patient].visits for p in visit.places if p.start <= now <= p.end]
+        return self.wards.unit(max(places, key=lambda place: place.start)) if places else None
+
     def unread_medications(self, patient: str) -> set[str]:
         notes = [note for note in self.records[patient].care if note.entry.ended == NEVER]
         return {note.medication for note in notes if note.medication} - set(self.medications)
@@ -121,7 +125,7 @@ class Collector:
             self.wards.add(resource, id, document.full_urls)
         if isinstance(resource, views.Medication) and id:
             self.medications[id] = care.medication_classes(resource, self.site)
-        if isinstance(resource, views.Location | views.Medication | views.OperationOutcome):
+        if isinstance(resource, views.Location | views.Medication | views.OperationOutcome | views.Group | views.List):
             return None
 
         subject = id if isinstance(resource, views.Patient) else None

@@ -28,6 +28,7 @@ class Place:
     """A part of an encounter at one Location, which may turn out to be an ICU."""
 
     location: str | None
+    display: str | None
     is_icu: bool
     start: datetime
     end: datetime
@@ -57,12 +58,22 @@ class Wards:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._icus: set[str] = set()
+        self._names: dict[str, str | None] = {}
+        self._units: set[str] = set()
         self._parents: dict[str, str | None] = {}
 
     def add(self, location: views.Location, id: str, full_urls: Mapping[str, str]) -> None:
         self._parents[id] = references.target(location.partOf, "Location", full_urls)
+        self._names[id] = location.name
         if _is_icu_location(location, self._site):
             self._icus.add(id)
+        if location.physicalType and "wa" in location.physicalType.codes:
+            self._units.add(id)
+
+    def unit(self, place: Place) -> str | None:
+        """The name of the ward that a bed is in, else the place's own."""
+        ward = next((step for step in self._lineage(place.location) if step in self._units), place.location)
+        return self._names.get(ward or "") or place.display or place.location
 
     def is_icu(self, id: str | None) -> bool:
         return any(step in self._icus or self._site.is_icu(step) for step in self._lineage(id))
@@ -120,7 +131,13 @@ def _places(
         inline = contained.get(entry.location.reference or "")
         is_icu = site.is_icu(entry.location.display) or bool(inline and _is_icu_location(inline, site))
         location = references.target(entry.location, "Location", full_urls)
-        yield Place(location, is_icu, first, end if last == NEVER else last)
+        yield Place(
+            location,
+            entry.location.display or (inline.name if inline else None),
+            is_icu,
+            first,
+            end if last == NEVER else last,
+        )
 
 
 def _period(period: views.Period | None, site: Site) -> tuple[datetime, datetime] | None:

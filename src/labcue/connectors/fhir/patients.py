@@ -1,11 +1,14 @@
-"""A Patient as a Person."""
+"""A Patient as a Person, and as a nurse would look for them."""
 
+from contextlib import suppress
 from datetime import UTC
+
+import msgspec
 
 from labcue.clinical.person import Person, Sex
 from labcue.clinical.results import ALWAYS
 from labcue.connectors.fhir import times
-from labcue.connectors.fhir.views import Patient
+from labcue.connectors.fhir.views import CodeableConcept, Patient
 from labcue.connectors.site import Site
 
 SEXES: dict[str, Sex] = {"female": "female", "male": "male"}
@@ -21,3 +24,29 @@ def read_patient(patient: Patient, site: Site) -> Person:
         # With no date, there is no time at which the patient is known to have been alive.
         died = when.last if when else ALWAYS
     return Person(birth_date, SEXES.get((patient.gender or "").lower()), died)
+
+
+class _Name(msgspec.Struct):
+    use: str | None = None
+    text: str | None = None
+    family: str | None = None
+    given: list[str | None] = []
+
+
+class _Identifier(msgspec.Struct):
+    type: CodeableConcept | None = None
+    value: str | None = None
+
+
+def read_label(patient: Patient) -> dict[str, str | None]:
+    """The name and the medical record number. Both are untrusted text."""
+    name = number = None
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, ValueError):
+        best = min(
+            msgspec.json.decode(patient.name, type=list[_Name]), key=lambda n: n.use not in ("official", "usual")
+        )
+        name = (best.text or " ".join(filter(None, [*best.given, best.family])))[:200]
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        identifiers = msgspec.json.decode(patient.identifier, type=list[_Identifier])
+        number = next((i.value[:64] for i in identifiers if i.value and i.type and "MR" in i.type.codes), None)
+    return {"name": name, "mrn": number, "born": patient.birthDate}

@@ -69,7 +69,7 @@ def _from_text(text: str, part: Component, mapped: Mapped) -> Value | NoValue:
 
 def _range_unit(part: Component, analyte: Analyte) -> str | None:
     try:
-        ranges = msgspec.json.decode(part.referenceRange or b"[]", type=list[Range])
+        ranges = msgspec.json.decode(part.referenceRange, type=list[Range])
     except msgspec.ValidationError:
         return None
     units = [unit for r in ranges for end in (r.low, r.high) if end for unit in (end.code, end.unit) if unit]

@@ -81,7 +81,7 @@ class Component(View):
     valueRange: Range | None = None
     valueCodeableConcept: Named | None = None
     # Read only for a bound that comes as text.
-    referenceRange: Raw = Raw()
+    referenceRange: Raw = Raw(b"[]")
 
 
 class Resource(View, tag_field="resourceType", tag=True):
@@ -114,6 +114,9 @@ class Patient(Resource):
     # Of any type, since a death must not be lost to a malformed field.
     deceasedBoolean: Any = None
     deceasedDateTime: Any = None
+    # Read only for the worklist.
+    name: Raw = Raw()
+    identifier: Raw = Raw()
 
 
 class Condition(Resource):
@@ -132,6 +135,7 @@ class Condition(Resource):
 class Location(Resource):
     name: str | None = None
     type: list[Named] = []
+    physicalType: CodeableConcept | None = None
     partOf: Reference | None = None
 
 
@@ -226,6 +230,32 @@ class AllergyIntolerance(Resource):
     note: list[Note] = []
 
 
+class Member(View):
+    entity: Reference | None = None
+    inactive: bool = False
+
+
+class Group(Resource):
+    member: list[Member] = []
+
+    @property
+    def current(self) -> list[Reference | None]:
+        return [member.entity for member in self.member if not member.inactive]
+
+
+class ListEntry(View):
+    item: Reference | None = None
+    deleted: bool = False
+
+
+class List(Resource):
+    entry: list[ListEntry] = []
+
+    @property
+    def current(self) -> list[Reference | None]:
+        return [entry.item for entry in self.entry if not entry.deleted]
+
+
 class Issue(View):
     severity: str | None = None
     code: str | None = None
@@ -277,7 +307,19 @@ class Bundle(Resource):
 
 
 CareResource = MedicationRequest | MedicationStatement | ServiceRequest | AllergyIntolerance
-Known = Observation | Patient | Condition | Encounter | Location | Medication | CareResource | OperationOutcome | Bundle
+Known = (
+    Observation
+    | Patient
+    | Condition
+    | Encounter
+    | Location
+    | Medication
+    | CareResource
+    | Group
+    | List
+    | OperationOutcome
+    | Bundle
+)
 
 
 class Malformed(View):

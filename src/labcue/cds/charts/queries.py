@@ -66,12 +66,12 @@ def queries_for(needs: Needs, site: Site) -> list[Query]:
     queries = [Query("patient", "Patient", f"Patient/{PATIENT}")]
     if needs.essential:
         queries.append(
-            Query("labs", "Observation", _observations("laboratory", needs.essential, site), (), needs.history)
+            Query("labs", "Observation", observations("laboratory", needs.essential, site), (), needs.history)
         )
     for key, category in (("otherLabs" if needs.essential else "labs", "laboratory"), ("vitals", "vital-signs")):
         if analytes := tuple(name for name in needs.optional if ANALYTES[name].category == category):
             history = needs.history if key == "labs" else needs.max_age
-            queries.append(Query(key, "Observation", _observations(category, analytes, site), analytes, history))
+            queries.append(Query(key, "Observation", observations(category, analytes, site), analytes, history))
     if needs.asks_pregnancy:
         search = _search("social-history", PREGNANCY_STATUS)
         queries.append(Query("pregnancy", "Observation", search, (PREGNANCY,), LONGEST_PREGNANCY))
@@ -84,14 +84,18 @@ def queries_for(needs: Needs, site: Site) -> list[Query]:
     return queries
 
 
-def _observations(category: str, analytes: tuple[str, ...], site: Site) -> str:
+def observations(category: str, analytes: tuple[str, ...], site: Site) -> str:
+    return _search(category, codes(analytes, site))
+
+
+def codes(analytes: tuple[str, ...], site: Site) -> str:
     # LOINC codes go without their system, which would triple the URL's length. Every result is checked anyway.
     tokens = [code for name in analytes for code in (*ANALYTES[name].loinc, *ANALYTES[name].panels)]
     for (system, code), mapped in site.code_map.items():
         is_standard = system in LOINC and code in mapped.analyte.loinc
         if mapped.analyte.name in analytes and not is_standard:
             tokens.append(quote(f"{_escape(system)}|{_escape(code)}", safe=":/"))
-    return _search(category, ",".join(dict.fromkeys(tokens)))
+    return ",".join(dict.fromkeys(tokens))
 
 
 def _search(category: str, codes: str) -> str:

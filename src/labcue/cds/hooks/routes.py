@@ -1,26 +1,24 @@
-"""The HTTP API. No error body and no log line repeats anything of a request."""
+"""The endpoints of CDS Hooks. No error body and no log line repeats anything of a request."""
 
 import asyncio
 import logging
-import traceback
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import Any, TypeVar
 
 import httpx
 import msgspec
-from fastapi import FastAPI, HTTPException, Request, Response
-from fastapi.middleware.cors import CORSMiddleware
+from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
+from labcue.cds import failures
 from labcue.cds.cards.select import ORDER_HOOKS
 from labcue.cds.database.journal import Journal
 from labcue.cds.hooks.service import HookService
-from labcue.cds.hooks.trust import KeysUnavailable, Trust, Untrusted
+from labcue.cds.hooks.trust import Trust, Untrusted
 from labcue.cds.hooks.wire import FeedbackRequest, HookRequest
+from labcue.cds.key_sets import KeysUnavailable
 from labcue.cds.settings import ServiceId, Settings
-from labcue.connectors.client import http_client
 from labcue.connectors.fhir.bundles import Document, read_document
 from labcue.errors import DatabaseError, FetchError, InputError
 from labcue.model_store.bundle import Bundle
@@ -33,29 +31,17 @@ BODY_SECONDS = 30
 T = TypeVar("T")
 
 
-def create_app(
+def hook_routes(
     settings: Settings,
     bundles: dict[ServiceId, Bundle],
-    *,
-    public_url: str,
+    http: httpx.AsyncClient,
+    journal: Journal,
     clock: Callable[[], datetime],
-    transport: httpx.AsyncBaseTransport | None = None,
-) -> FastAPI:
-    http = http_client(transport)
-    trust = Trust(settings.trust, http, clock)
-    journal = Journal(settings.database, clock)
-    services = {str(id): HookService(id, bundle, settings, http, journal) for id, bundle in bundles.items()}
-
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        async with http, journal.running():
-            yield
-
-    app = FastAPI(openapi_url=None, lifespan=lifespan, redirect_slashes=False)
-    if origins := settings.server.cors_origins:
-        app.add_middleware(
-            CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["Authorization"]
-        )
+    public_url: str,
+    pages_url: str | None,
+) -> APIRouter:
+    router, trust = APIRouter(), Trust(settings.trust, http, clock)
+    services = {str(id): HookService(id, bundle, settings, http, journal, pages_url) for id, bundle in bundles.items()}
 
     async def list_services(request: Request) -> dict[str, Any]:
         await trust.check(request.headers.get("Authorization", ""), f"{public_url}/cds-services")
@@ -78,19 +64,19 @@ def create_app(
         service, client = await admit(request, id, "/feedback")
         return await service.feedback(_parse(await _body(request), FeedbackRequest).feedback, client, clock())
 
-    @app.get("/cds-services")
+    @router.get("/cds-services")
     async def discovery(request: Request) -> Response:
         return await _respond(list_services(request))
 
-    @app.post("/cds-services/{id}")
+    @router.post("/cds-services/{id}")
     async def hook(request: Request, id: str) -> Response:
         return await _respond(call_service(request, id))
 
-    @app.post("/cds-services/{id}/feedback")
+    @router.post("/cds-services/{id}/feedback")
     async def feedback(request: Request, id: str) -> Response:
         return await _respond(take_feedback(request, id))
 
-    return app
+    return router
 
 
 async def _respond(work: Awaitable[dict[str, Any]]) -> Response:
@@ -110,8 +96,7 @@ async def _respond(work: Awaitable[dict[str, Any]]) -> Response:
     except DatabaseError:
         status, detail = 503, "the database is down, and the feedback was not recorded"
     except Exception as error:  # noqa: BLE001
-        # Left to the server, the log would get the error's message, which may quote the chart.
-        log.error("%s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+        failures.logged(error)
         status, detail = 500, "labcue failed, and the patient was not assessed"
     log.warning("%d: %s", status, detail)
     return _json(status, {"detail": detail})

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, quote
 
 import msgspec
 
-from labcue.cds.hooks.queries import Query
+from labcue.cds.charts.queries import Query
 from labcue.clinical.care import Kind
 from labcue.clinical.chart import LOCATIONS, Chart
 from labcue.clinical.populations import FRESH_COUNT
@@ -18,7 +18,7 @@ from labcue.connectors.fhir import times, views
 from labcue.connectors.fhir.bundles import Document, read_document
 from labcue.connectors.fhir.collector import Collector
 from labcue.connectors.site import Site
-from labcue.errors import FetchError
+from labcue.errors import FetchError, PassingError
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +30,14 @@ class Answer:
     """To one query: the pages that came, and why they are not all."""
 
     pages: list[Document] = field(default_factory=list)
-    failure: str | None = None
+    failure: FetchError | None = None
 
 
 @dataclass
 class Gathering:
     patient: str
-    prefetch: dict[str, msgspec.Raw]
+    # None outside a hook call.
+    prefetch: dict[str, msgspec.Raw] | None
     # Or the reason why this call may not fetch.
     client: FhirClient | str
     site: Site
@@ -46,18 +47,27 @@ class Gathering:
     def __post_init__(self) -> None:
         self._deadline = asyncio.get_running_loop().time() + self.timeout
         self.collector = Collector(self.site)
+        self.pages: list[Document] = []
+        # Why each optional part is unknown.
+        self.failures: list[FetchError] = []
+        self._unknown: set[str] = set()
 
-    async def chart(self, queries: list[Query], *, needs_wards: bool) -> Chart:
-        """Raises FetchError when a required input may be incomplete."""
+    def built(self) -> Chart:
+        return self.collector.live_chart(self.patient, self.now, frozenset(self._unknown))
+
+    async def fetch(self, queries: list[Query], *, needs_wards: bool) -> None:
+        """Raises FetchError when a required input may be incomplete. A further call adds to the chart."""
         answers = await asyncio.gather(*map(self._answer, queries))
-        collector = self.collector
-        unknown: set[str] = set()
+        collector, unknown = self.collector, self._unknown
         for query, answer in zip(queries, answers, strict=True):
             if answer.failure and not query.covers:
-                raise FetchError(f"prefetch key {query.key!r} is absent, failed or incomplete, and {answer.failure}")
+                what = f"prefetch key {query.key!r} is absent, failed or incomplete, and"
+                raise FetchError(f"{f'{query.key}:' if self.prefetch is None else what} {answer.failure}")
             if answer.failure:
                 log.warning("going on without %s: %s", query.key, answer.failure)
                 unknown.update(query.covers)
+                self.failures.append(answer.failure)
+            self.pages += answer.pages
             for page in answer.pages:
                 # An entry that cannot be read at all could be the one drug or allergy that matters.
                 if query.covers and query.covers[0] in tuple(Kind) and any(i.resource is None for i in page.items):
@@ -66,7 +76,6 @@ class Gathering:
         if needs_wards and not await self._read_wards(collector) and not self.site.icu_locations:
             unknown.add(LOCATIONS)
         await self._read_medications(collector)
-        return collector.live_chart(self.patient, self.now, frozenset(unknown))
 
     async def _answer(self, query: Query) -> Answer:
         answer = Answer()
@@ -77,14 +86,14 @@ class Gathering:
                         return answer
                 return await self._from_server(query)
         except FetchError as error:
-            answer.failure = str(error)
+            answer.failure = error
         except TimeoutError:
-            answer.failure = f"the server did not answer within {self.timeout:g} s"
+            answer.failure = PassingError(f"the server did not answer within {self.timeout:g} s")
         return answer
 
     async def _from_prefetch(self, query: Query, answer: Answer) -> bool:
         """Adds the pages to the answer, and says whether they are all."""
-        if (raw := self.prefetch.get(query.key)) is None:
+        if (raw := (self.prefetch or {}).get(query.key)) is None:
             return False
         if len(raw) == 4 and bytes(raw) == b"null":
             return True
@@ -161,6 +170,7 @@ class Gathering:
                     for id in sorted(unread):
                         page = await self._fetcher().read(f"Location/{quote(id, safe='')}")
                         collector.add(page, about=self.patient)
-        except (FetchError, TimeoutError):
+        except (FetchError, TimeoutError) as error:
+            self.failures.append(error if isinstance(error, FetchError) else PassingError("the wards took too long"))
             return False
         return True

@@ -1,0 +1,217 @@
+"""Replays the MIMIC-IV demo through a faulty feed while the watcher is killed, and compares the alerts.
+
+python -m benchmarks.fault_run ../shared/data/fhir/mimic-demo
+"""
+
+import argparse
+import json
+import os
+import random
+import subprocess
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from joserfc.jwk import KeySet
+
+from benchmarks import mimic_feed
+from labcue.cds.database import alert_log, feed_log
+from labcue.cds.database.store import Store
+from labcue.cds.settings import Database
+from labcue.cds.watch.drift import Drift
+from labcue.cds.watch.status import feed_status
+from labcue.connectors.credentials import new_key
+from tests.support.feed_server import FeedServer
+from tests.support.outside import LABCUE, ROOT
+from tests.support.postgres import running_postgres
+from tests.support.receiver import Receiver
+from tests.support.resources import bundle
+
+
+@dataclass
+class Outcome:
+    # Each as (patient, service, level, first draw, last draw).
+    standing: Counter
+    withdrawn: int
+    unnotified: int
+    events_doubled: int
+    redelivered: int
+    faults: Counter
+
+
+class Faults:
+    def __init__(self, server, rng):
+        self._server, self._rng, self.counts = server, rng, Counter()
+
+    def __call__(self, request):
+        kinds = {"429": 0.004, "5xx": 0.02, "expired token": 0.005, "empty page": 0.03, None: 0.941}
+        [kind] = self._rng.choices(list(kinds), list(kinds.values()))
+        if kind == "empty page" and ("_count" not in request.query or "_empty" in request.query):
+            return None
+        self.counts[kind] += bool(kind)
+        if kind == "expired token":
+            self._server.tokens.clear()
+        elif kind == "empty page":
+            return (
+                200,
+                {},
+                bundle(type="searchset", link=[{"relation": "next", "url": self._server.link(request, _empty=1)}]),
+            )
+        elif kind == "429":
+            return 429, {"retry-after": self._rng.choice("0001")}, {}
+        return (self._rng.choice([500, 502, 503]), {}, "<html>") if kind == "5xx" else None
+
+
+class Process(threading.Thread):
+    """A watcher that is started again whenever it is killed."""
+
+    def __init__(self, environment, folder, rng):
+        super().__init__(daemon=True)
+        self._environment, self._folder, self._rng = environment, folder, rng
+        self.kills, self.is_hunted, self._process, self._is_over = 0, False, None, False
+
+    def run(self):
+        while not self._is_over:
+            command = [*LABCUE, "watch", "--port", "0", "--config", ROOT / "examples/mimic.toml"]
+            options = {"env": self._environment, "cwd": self._folder, "stdout": subprocess.DEVNULL, "text": True}
+            with subprocess.Popen(command, stderr=subprocess.PIPE, **options) as self._process:
+                for line in self._process.stderr:
+                    # Only one that is at work, so that every kill can hurt.
+                    if "this watcher polls" in line:
+                        threading.Thread(target=self._hunt, args=[self._process], daemon=True).start()
+                    if "Traceback" in line or 'File "' in line or line.startswith("error"):
+                        print(line, end="")
+                    if self._is_over:
+                        self._process.kill()
+
+    def _hunt(self, process):
+        while not self.is_hunted and process.poll() is None:
+            time.sleep(0.05)
+        time.sleep(self._rng.uniform(0.05, 3))
+        if self.is_hunted and process.poll() is None:
+            process.kill()
+            self.kills += 1
+
+    def stop(self):
+        self._is_over = True
+        self._process.kill()
+        self.join()
+
+
+def replay(events, database, *, seconds, seed, disturbed, watchers=1):
+    rng, server, receiver = random.Random(seed), FeedServer(), Receiver()
+    for at, resource in events:
+        is_late = disturbed and resource["resourceType"] == "Observation" and rng.random() < 0.2
+        server.put(resource, at=at, late=timedelta(minutes=rng.uniform(0, 9) * is_late))
+    first, last = mimic_feed.START, events[-1][0] + timedelta(hours=1)
+    began = None
+    server.clock = lambda: first + (last - first) * min(1, (time.monotonic() - began) / seconds) if began else first
+    pem, jwks = new_key("ES384")
+    server.keys, faults = KeySet.import_key_set(json.loads(jwks)), Faults(server, rng)
+    if disturbed:
+        server.page_size, server.interfere = 17, faults
+        receiver.status = lambda: 503 if rng.random() < 0.1 else 200
+
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        stack.enter_context(server.running())
+        stack.enter_context(receiver.running())
+        (folder / "key.pem").write_bytes(pem)
+        settings = {
+            "DATABASE": {"url": (database := database or f"sqlite:///{folder}/labcue.db")},
+            "FHIR": {"url": server.url, "auth": {"client_id": "labcue", "key": str(folder / "key.pem")}},
+            "WATCH": {"poll_seconds": 0.2, "lease_seconds": 1},
+            "NOTIFY": {"webhook": receiver.settings, "all_levels": True},
+        }
+        environment = os.environ | {f"LABCUE_{name}": json.dumps(value) for name, value in settings.items()}
+        stack.callback((store := Store(Database(url=database))).close)
+        store.transact(feed_log.state)
+        processes = [Process(environment, folder, random.Random(seed + n)) for n in range(watchers)]
+        for process in processes:
+            process.start()
+            stack.callback(process.stop)
+
+        _wait(lambda: store.transact(feed_log.state, reads=True).polled)
+        began = time.monotonic()
+        for process in processes:
+            process.is_hunted = disturbed
+        while (done := (time.monotonic() - began) / seconds) < 1:
+            print(f"  {done:.0%}, {sum(process.kills for process in processes)} kills", end="\r", flush=True)
+            time.sleep(min(2, seconds / 10))
+        for process in processes:
+            process.is_hunted = False
+        ended = datetime.now(UTC) + timedelta(seconds=1)
+        _wait(lambda: _is_quiet(store, ended, last))
+        alerts = store.transact(alert_log.listed, reads=True)
+
+    faults.counts["kills"] = sum(process.kills for process in processes)
+    return _outcome(alerts, receiver, +faults.counts)
+
+
+def _is_quiet(store, since, last):
+    state = store.transact(feed_log.state, reads=True)
+    status = store.transact(lambda db: feed_status(db, Drift([]), since), reads=True)
+    is_read = state.polled > since and state.cursor >= last - timedelta(hours=5)
+    return is_read and not (status.waiting or status.unreadable or status.undelivered)
+
+
+def _wait(is_so):
+    deadline = time.monotonic() + 400
+    while not is_so():
+        assert time.monotonic() < deadline, "the watcher did not catch up"
+        time.sleep(0.3)
+
+
+def _outcome(alerts, receiver, faults):
+    standing = [alert for alert in alerts if alert["status"] != "withdrawn"]
+    sent = Counter((event["alert"], event["event"]) for event in receiver.events)
+    # Nobody is told of an alert that was first seen after the patient had died.
+    due = Counter((str(a["id"]), e["event"]) for a in alerts for e in a["history"] if a["status"] != "closed")
+    return Outcome(
+        Counter((a["patient"], a["service"], a["body"]["level"], a["first"], a["last"]) for a in standing),
+        withdrawn=len(alerts) - len(standing),
+        unnotified=sum((due - sent).values()),
+        events_doubled=sum(n - 1 for (_, event), n in sent.items() if event in ("raised", "withdrawn")),
+        redelivered=len(receiver.deliveries) - len(receiver.events),
+        faults=faults,
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("mimic", type=Path)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seconds", type=float, default=240, help="of each disturbed run")
+    options = parser.parse_args()
+    events = mimic_feed.events(options.mimic, random.Random(options.seed), days=45)
+    print(f"{sum(r['resourceType'] == 'Observation' for _, r in events):,} results, corrections included")
+    calm = replay(events, None, seconds=options.seconds / 2, seed=options.seed, disturbed=False)
+    print(f"undisturbed: {calm.standing.total()} alerts stand, {calm.withdrawn} were withdrawn")
+    is_sound = True
+    with running_postgres() as postgres:
+        for name, database, watchers in (
+            ("SQLite, one watcher", None, 1),
+            ("PostgreSQL, two", postgres.new_database(), 2),
+        ):
+            run = replay(
+                events, database, seconds=options.seconds, seed=options.seed, disturbed=True, watchers=watchers
+            )
+            lost, extra = calm.standing - run.standing, run.standing - calm.standing
+            print(
+                f"{name}: {run.standing.total()} stand, {lost.total()} lost, {extra.total()} doubled or extra, "
+                f"{run.withdrawn} withdrawn; notifications: {run.unnotified} lost, {run.events_doubled} doubled, "
+                f"{run.redelivered} sent again under their id; faults: {dict(run.faults)}"
+            )
+            for word, alerts in (("lost", lost), ("extra", extra)):
+                print(*(f"  {word}: {' '.join(map(str, alert))}\n" for alert in alerts), sep="", end="")
+            is_sound &= not (lost or extra or run.unnotified or run.events_doubled)
+    raise SystemExit(not is_sound)
+
+
+if __name__ == "__main__":
+    main()

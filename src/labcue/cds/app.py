@@ -1,0 +1,74 @@
+"""One HTTP app from its parts: the hooks, a watcher, the pages, and the probes."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import datetime
+
+import httpx
+from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+
+from labcue.cds.database.journal import Journal
+from labcue.cds.database.store import Store
+from labcue.cds.health import health_routes
+from labcue.cds.hooks.routes import hook_routes
+from labcue.cds.pages.app import pages_app
+from labcue.cds.settings import ServiceId, Settings
+from labcue.cds.watch.drift import Drift
+from labcue.connectors.client import http_client
+from labcue.model_store.bundle import Bundle
+
+
+def create_app(
+    settings: Settings,
+    bundles: dict[ServiceId, Bundle],
+    *,
+    public_url: str,
+    clock: Callable[[], datetime],
+    transport: httpx.AsyncBaseTransport | None = None,
+    hooks: bool = True,
+    watches: bool = False,
+    token: str | None = None,
+) -> FastAPI:
+    """There are pages if there is a way to sign in: a provider in the settings, or a `token`."""
+    http, store = http_client(transport), Store(settings.database)
+    drift = Drift(bundle.manifest for bundle in bundles.values())
+    pages_url = (settings.pages.url or public_url) if settings.pages.oidc or token else None
+    journal = Journal(settings.database, clock) if hooks else None
+    watcher = None
+    if watches:
+        from labcue.cds.watch.watcher import Watcher
+
+        watcher = Watcher(settings, bundles, http, clock, pages_url)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            stack.callback(store.close, wait=False)
+            await stack.enter_async_context(http)
+            for part in filter(None, [journal, watcher]):
+                await stack.enter_async_context(part.running())
+            yield
+
+    app = FastAPI(openapi_url=None, lifespan=lifespan, redirect_slashes=False)
+    if journal:
+        app.include_router(hook_routes(settings, bundles, http, journal, clock, public_url, pages_url))
+    app.include_router(health_routes(settings, store, drift, clock, watches=watches))
+    if pages_url:
+        app.mount(
+            "/",
+            pages_app(
+                settings,
+                {name: bundle.manifest for name, bundle in bundles.items()},
+                store,
+                http,
+                clock,
+                pages_url,
+                token,
+            ),
+        )
+    if origins := settings.server.cors_origins:
+        app.add_middleware(
+            CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["Authorization"]
+        )
+    return app

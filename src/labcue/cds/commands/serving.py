@@ -1,0 +1,57 @@
+"""What `serve` and `watch` share: the log, and running an app on a socket."""
+
+import logging
+import secrets
+import socket
+from urllib.parse import urlsplit
+
+from labcue.cds.commands.options import clock
+from labcue.cds.setting_types import is_loopback
+from labcue.cds.settings import ServiceId, Settings
+from labcue.errors import SettingsError
+from labcue.model_store.bundle import Bundle
+
+log = logging.getLogger("labcue")
+
+
+def start_log() -> None:
+    # Only our own logger: httpx's would print URLs, which hold patient ids.
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+
+
+def run(settings: Settings, bundles: dict[ServiceId, Bundle], listener: socket.socket, *, watches: bool) -> None:
+    from labcue.cds import listening
+    from labcue.cds.app import create_app
+
+    server = settings.server
+    if server.tls_key and not server.tls_certificate:
+        raise SettingsError("server.tls_key needs server.tls_certificate")
+    url = listening.url_of(listener, "https" if server.tls_certificate else "http")
+    # A public URL means a proxy, and so more people than this machine's.
+    pages_url = settings.pages.url or server.public_url or url
+    is_local = is_loopback(listener.getsockname()[0]) and is_loopback(urlsplit(pages_url).hostname or "")
+    token = secrets.token_urlsafe(24) if is_local and not settings.pages.oidc else None
+    public_url = server.public_url or url
+    app = create_app(
+        settings, bundles, public_url=public_url, clock=clock, hooks=not watches, watches=watches, token=token
+    )
+    runner = listening.server_for(app, ssl_certfile=server.tls_certificate, ssl_keyfile=server.tls_key)
+
+    models = ", ".join(
+        f"{n} {b.manifest.version}{' (silent)' if settings.is_silent(n) else ''}" for n, b in bundles.items()
+    )
+    callers = "signed calls only" if settings.trust else "no authentication"
+    log.info(
+        f"watching; probes at {url}/readyz ({models})"
+        if watches
+        else f"serving {url}/cds-services ({models}; {callers})"
+    )
+    # Not in the log, which may be kept and shipped.
+    if token or settings.pages.oidc:
+        print(f"Worklist: {pages_url}/{f'?token={token}' if token else ''}", flush=True)
+    else:
+        log.warning("there are no pages: beyond loopback they need [pages.oidc]")
+    runner.run([listener])

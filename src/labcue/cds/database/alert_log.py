@@ -1,0 +1,131 @@
+"""The queries on alerts. An alert, its history and its notifications change in one transaction."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any
+from uuid import UUID, uuid4
+
+from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select, update
+
+from labcue.cds.database.schema import alerts, audit, events, outbox, patients
+from labcue.cds.output.records import instant
+from labcue.clinical.alerts import OPEN, REARM, UNSEEN, Status
+from labcue.model_store.timeline import LASTS
+
+Json = dict[str, Any]
+
+IN_PAYLOAD = ("level", "summary", "risk", "version", "sources")
+
+
+def add(connection: Connection, now: datetime, **values: Any) -> UUID:
+    id = uuid4()
+    connection.execute(insert(alerts).values(id=id, raised=now, changed=now, **values))
+    return id
+
+
+def change(connection: Connection, id: object, *, only_from: Collection[Status] = (), **values: Any) -> bool:
+    conditions = [alerts.c.id == id, *([alerts.c.status.in_(only_from)] if only_from else [])]
+    return connection.execute(update(alerts).where(*conditions).values(values)).rowcount == 1
+
+
+def close_all(connection: Connection, patient: str) -> list[UUID]:
+    query = update(alerts).where(alerts.c.patient == patient, alerts.c.status.in_(OPEN)).values(status=Status.CLOSED)
+    return list(connection.scalars(query.returning(alerts.c.id)))
+
+
+def unsilence(connection: Connection, id: object) -> bool:
+    return (
+        connection.execute(update(alerts).where(alerts.c.id == id, alerts.c.silent).values(silent=False)).rowcount == 1
+    )
+
+
+def answer(connection: Connection, id: UUID, rank: int, status: Status, now: datetime, **detail: Any) -> str | None:
+    """A nurse's, to the level that they saw. Says whose alert it is, or None if it has changed since."""
+    may_follow = UNSEEN if status is Status.ACKNOWLEDGED else OPEN
+    query = update(alerts).where(
+        alerts.c.id == id, alerts.c.rank <= rank, alerts.c.status.in_(may_follow), ~alerts.c.silent
+    )
+    patient: str | None = connection.scalar(query.values(status=status).returning(alerts.c.patient))
+    if patient:
+        announce(connection, id, status, now, **detail)
+    return patient
+
+
+def announce(
+    connection: Connection, id: object, event: str, now: datetime, channels: Collection[str] = (), **detail: Any
+) -> None:
+    """Logs an event and queues it: on these channels, and on any that was told of this alert before."""
+    alert = connection.execute(update(alerts).where(alerts.c.id == id).values(changed=now).returning(alerts)).one()
+    connection.execute(
+        insert(events).values(alert=id, time=now, event=event, detail={"level": alert.body["level"], **detail})
+    )
+    payload = {
+        "id": str(uuid4()),
+        "event": event,
+        "time": instant(now),
+        "alert": str(id),
+        "patient": alert.patient,
+        "service": alert.service,
+        "status": alert.status,
+        "drawn": instant(alert.last),
+        **{key: alert.body[key] for key in IN_PAYLOAD},
+    }
+    for channel in sorted({*channels, *connection.scalars(select(outbox.c.channel).where(outbox.c.alert == id))}):
+        connection.execute(
+            insert(outbox).values(alert=id, channel=channel, time=now, due=now, failures=0, payload=payload)
+        )
+
+
+def listed(connection: Connection, *conditions: ColumnElement[bool]) -> list[Json]:
+    """Newest first, each with its patient's label and its history."""
+    query = (
+        select(alerts, patients.c.label).join(patients).where(*conditions).order_by(alerts.c.raised.desc(), alerts.c.id)
+    )
+    found = [row._asdict() for row in connection.execute(query)]
+    history = defaultdict(list)
+    for row in connection.execute(select(events).join(alerts).where(*conditions).order_by(events.c.id)):
+        history[row.alert].append({"time": row.time, "event": row.event, **row.detail})
+    return [alert | {"history": history[alert["id"]]} for alert in found]
+
+
+def is_open() -> ColumnElement[bool]:
+    return alerts.c.status.in_(OPEN) & ~alerts.c.silent
+
+
+def claim_messages(connection: Connection, channel: str, now: datetime, until: datetime, limit: int) -> list[Any]:
+    """Of each alert only the oldest, so that a withdrawal never overtakes what it withdraws."""
+    other = outbox.alias()
+    earlier = (other.c.alert == outbox.c.alert) & (other.c.channel == channel) & (other.c.id < outbox.c.id)
+    ready = (outbox.c.due <= now) & (outbox.c.channel == channel)
+    first = select(outbox.c.id).where(ready, ~exists().where(earlier, other.c.due.is_not(None)))
+    ids = list(connection.scalars(first.order_by(outbox.c.due).limit(limit)))
+    claim = update(outbox).where(outbox.c.id.in_(ids), ready).values(due=until)
+    return list(connection.execute(claim.returning(outbox.c.id, outbox.c.failures, outbox.c.payload))) if ids else []
+
+
+def settle_message(connection: Connection, id: int, **values: Any) -> None:
+    connection.execute(update(outbox).where(outbox.c.id == id, outbox.c.due.is_not(None)).values(values))
+
+
+def retry_failed_messages(connection: Connection, now: datetime) -> None:
+    connection.execute(update(outbox).where(outbox.c.due > now, outbox.c.error.is_not(None)).values(due=now))
+
+
+def add_audit(connection: Connection, now: datetime, action: str, **detail: Any) -> None:
+    connection.execute(insert(audit).values(time=now, action=action, detail=detail))
+
+
+def audit_trail(connection: Connection, limit: int) -> list[Json]:
+    rows = connection.execute(select(audit).order_by(audit.c.id.desc()).limit(limit))
+    return [{"time": row.time, "action": row.action, **row.detail} for row in rows]
+
+
+def purge(connection: Connection, before: datetime) -> None:
+    """Never an alert that is open or has a message to send. Nor one so recent that its episode could raise it anew."""
+    unsent = exists().where(outbox.c.alert == alerts.c.id, outbox.c.due.is_not(None))
+    is_over = alerts.c.last < before - max(LASTS.values()) - REARM
+    connection.execute(delete(alerts).where(alerts.c.changed < before, ~is_open(), ~unsent, is_over))
+    has_alert = exists().where(alerts.c.patient == patients.c.id)
+    connection.execute(delete(patients).where(patients.c.touched < before, patients.c.waiting.is_(None), ~has_alert))
+    connection.execute(delete(audit).where(audit.c.time < before))

@@ -1,0 +1,154 @@
+"""The queries on the feed: its row, its lease, the results seen, and the queue of charts to read."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Row, case, delete, func, or_, select, update
+
+from labcue.cds.database.schema import alerts, feed, patients, seen, tallies
+from labcue.cds.database.store import upsert
+from labcue.clinical.alerts import Alert, Status
+
+
+class Due(NamedTuple):
+    """A chart to read, with what was stored of it when it was taken from the queue."""
+
+    id: str
+    queued: int
+    reads: int
+    failures: int
+    news_from: datetime | None
+    alerts: dict[str, list[Alert]]
+    # The fingerprints of its results that the feed has shown lately.
+    expected: set[bytes]
+
+
+def state(connection: Connection) -> Row[Any]:
+    return connection.execute(select(feed)).one()
+
+
+def set_state(connection: Connection, **values: Any) -> None:
+    connection.execute(update(feed).values(values))
+
+
+def begin(connection: Connection, start: datetime, cursor: datetime) -> None:
+    """The start only ever moves back: what lies before it would be withdrawn."""
+    earliest = state(connection).start
+    set_state(connection, start=min(earliest or start, start), cursor=cursor)
+
+
+def hold_lease(connection: Connection, holder: str, now: datetime, until: datetime) -> bool:
+    is_free = or_(feed.c.holder == holder, feed.c.held_until.is_(None), feed.c.held_until < now)
+    return connection.execute(update(feed).where(is_free).values(holder=holder, held_until=until)).rowcount == 1
+
+
+def give_up_lease(connection: Connection, holder: str) -> None:
+    connection.execute(update(feed).where(feed.c.holder == holder).values(held_until=None))
+
+
+def take_prompt(connection: Connection) -> bool:
+    return connection.execute(update(feed).where(feed.c.prompted).values(prompted=False)).rowcount == 1
+
+
+def unseen(connection: Connection, fingerprints: dict[bytes, str], now: datetime) -> set[bytes]:
+    """Stores them by patient, and says which are new."""
+    # The feed's row is locked first, so that two watchers cannot deadlock over the same results.
+    connection.execute(select(feed.c.id).with_for_update())
+    known = set(connection.scalars(select(seen.c.fingerprint).where(seen.c.fingerprint.in_(fingerprints))))
+    new = {key: patient for key, patient in fingerprints.items() if key not in known}
+    if new:
+        connection.execute(seen.insert(), [{"fingerprint": k, "patient": p, "time": now} for k, p in new.items()])
+    return set(new)
+
+
+def enqueue(connection: Connection, news_from: dict[str, datetime], now: datetime) -> None:
+    if not news_from:
+        return
+    insert = upsert(connection, patients)
+    earlier = patients.c.news_from < insert.excluded.news_from
+    again = {
+        "due": insert.excluded.due,
+        "touched": insert.excluded.touched,
+        "waiting": func.coalesce(patients.c.waiting, insert.excluded.waiting),
+        "news_from": case((earlier, patients.c.news_from), else_=insert.excluded.news_from),
+        "queued": patients.c.queued + 1,
+    }
+    fresh = {"due": now, "waiting": now, "touched": now, "queued": 1, "reads": 0, "failures": 0}
+    rows = [{"id": id, "news_from": since, **fresh} for id, since in sorted(news_from.items())]
+    connection.execute(insert.on_conflict_do_update(index_elements=["id"], set_=again), rows)
+
+
+def note_patients(connection: Connection, ids: Iterable[str], now: datetime, **values: Any) -> None:
+    insert, values = upsert(connection, patients), {"touched": now, **values}
+    rows = [{"id": id, "queued": 0, "reads": 0, "failures": 0, **values} for id in sorted(ids)]
+    again = {name: insert.excluded[name] for name in values}
+    connection.execute(insert.on_conflict_do_update(index_elements=["id"], set_=again), rows)
+
+
+def in_census_since(connection: Connection, since: datetime) -> list[str]:
+    return list(connection.scalars(select(patients.c.id).where(patients.c.in_census >= since)))
+
+
+def add_tallies(connection: Connection, counts: Counter[tuple[str, str]], now: datetime) -> None:
+    if counts:
+        insert, hour = upsert(connection, tallies), now.replace(minute=0, second=0, microsecond=0)
+        more = {"count": tallies.c["count"] + insert.excluded["count"]}
+        rows = [{"hour": hour, "analyte": analyte, "kind": kind, "count": n} for (analyte, kind), n in counts.items()]
+        connection.execute(insert.on_conflict_do_update(index_elements=["hour", "analyte", "kind"], set_=more), rows)
+
+
+def tallies_since(connection: Connection, since: datetime) -> Counter[tuple[str, str]]:
+    query = select(tallies.c.analyte, tallies.c.kind, func.sum(tallies.c["count"])).where(tallies.c.hour >= since)
+    return Counter(
+        {(a, kind): n for a, kind, n in connection.execute(query.group_by(tallies.c.analyte, tallies.c.kind))}
+    )
+
+
+def make_all_due(connection: Connection, now: datetime) -> None:
+    connection.execute(update(patients).where(patients.c.due > now).values(due=now))
+
+
+def take_due(connection: Connection, now: datetime, lately: timedelta, busy: Collection[str], limit: int) -> list[Due]:
+    """New results before second looks."""
+    query = select(patients).where(patients.c.due <= now, patients.c.id.not_in(busy))
+    rows = connection.execute(query.order_by(patients.c.waiting.is_(None), patients.c.due).limit(limit))
+    found = {row.id: Due(row.id, row.queued, row.reads, row.failures, row.news_from, {}, set()) for row in rows}
+    if found:
+        recent = select(seen.c.patient, seen.c.fingerprint).where(
+            seen.c.patient.in_(found), seen.c.time >= now - lately
+        )
+        for patient, fingerprint in connection.execute(recent):
+            found[patient].expected.add(fingerprint)
+        columns = alerts.c["patient", "service", "id", "status", "rank", "first", "last"]
+        for patient, service, id, status, *rest in connection.execute(
+            select(*columns).where(alerts.c.patient.in_(found))
+        ):
+            found[patient].alerts.setdefault(service, []).append(Alert(id, Status(status), *rest))
+    return list(found.values())
+
+
+def finish(connection: Connection, due: Due, again: datetime | None, *, is_done: bool, **values: Any) -> bool:
+    """False if another watcher has read the chart since it was taken: what this one saw may be older.
+
+    Results that were queued in the meantime stay queued.
+    """
+    is_ours = (patients.c.id == due.id) & (patients.c.reads == due.reads)
+    if connection.execute(update(patients).where(is_ours).values(reads=due.reads + 1, **values)).rowcount == 0:
+        return False
+    rest = {"due": again} | ({"waiting": None} if is_done else {}) | ({} if again else {"news_from": None})
+    connection.execute(update(patients).where(patients.c.id == due.id, patients.c.queued == due.queued).values(rest))
+    return True
+
+
+def forget(connection: Connection, before: datetime) -> None:
+    connection.execute(delete(seen).where(seen.c.time < before))
+    connection.execute(delete(tallies).where(tallies.c.hour < before))
+
+
+def unreadable(connection: Connection) -> list[dict[str, Any]]:
+    query = select(*patients.c["id", "label", "error", "waiting", "due", "failures"]).where(
+        patients.c.error.is_not(None)
+    )
+    return [row._asdict() for row in connection.execute(query.order_by(patients.c.id))]

@@ -1,0 +1,65 @@
+"""Transactions on a database that may be down, and whose tables may be out of date."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Table
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import SQLAlchemyError
+
+from labcue.cds.database.engine import explained, migrate, open_engine
+from labcue.cds.settings import Database
+from labcue.errors import DatabaseError
+
+T = TypeVar("T")
+
+
+class Store:
+    def __init__(self, settings: Database) -> None:
+        self._engine = open_engine(settings)
+        # One thread, so that transactions run in the order in which they were asked for.
+        self._thread = ThreadPoolExecutor(1, "labcue-database")
+        self._is_migrated = False
+
+    async def run(self, work: Callable[[Connection], T], *, reads: bool = False, seconds: float = 60) -> T:
+        try:
+            async with asyncio.timeout(seconds):
+                return await asyncio.wrap_future(self._thread.submit(self.transact, work, reads=reads))
+        except TimeoutError:
+            raise DatabaseError(f"the database did not answer within {seconds:g} s") from None
+
+    def transact(self, work: Callable[[Connection], T], *, reads: bool = False) -> T:
+        with explained():
+            try:
+                if not self._is_migrated:
+                    migrate(self._engine)
+                    self._is_migrated = True
+                with self._engine.connect().execution_options(reads=reads) as connection, connection.begin():
+                    return work(connection)
+            except SQLAlchemyError:
+                # It may come back empty, or restored to an older version.
+                self._is_migrated = False
+                raise
+
+    def close(self, *, wait: bool = True) -> None:
+        self._thread.submit(self._engine.dispose)
+        self._thread.shutdown(wait=wait)
+
+    @classmethod
+    def look(cls, settings: Database, work: Callable[[Connection], T]) -> T:
+        """For a command that only reads: a file that is not there must not pass for an empty database."""
+        store = cls(settings)
+        try:
+            if store._engine.dialect.name == "sqlite" and not Path(path := store._engine.url.database or "").exists():
+                raise DatabaseError(f"there is no database at {path}; `labcue serve` and `labcue watch` make it")
+            return store.transact(work, reads=True)
+        finally:
+            store.close()
+
+
+def upsert(connection: Connection, table: Table) -> Any:
+    """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+    return (postgresql if connection.dialect.name == "postgresql" else sqlite).insert(table)

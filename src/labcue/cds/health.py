@@ -1,0 +1,69 @@
+"""The endpoints for machines: probes, metrics, and the Subscription's rest-hook."""
+
+import hmac
+from collections.abc import Callable
+from datetime import datetime
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from labcue.cds import metrics
+from labcue.cds.database import feed_log
+from labcue.cds.database.store import Store
+from labcue.cds.settings import Settings
+from labcue.cds.watch.drift import Drift
+from labcue.cds.watch.status import FeedStatus, feed_status
+from labcue.errors import DatabaseError
+
+SECONDS = 3
+
+
+def health_routes(
+    settings: Settings, store: Store, drift: Drift, clock: Callable[[], datetime], *, watches: bool
+) -> APIRouter:
+    router = APIRouter()
+
+    async def status() -> FeedStatus | None:
+        try:
+            return await store.run(lambda db: feed_status(db, drift, clock()), reads=True, seconds=SECONDS)
+        except DatabaseError:
+            return None
+
+    @router.get("/healthz")
+    async def alive() -> JSONResponse:
+        return JSONResponse({"status": "ok"})
+
+    @router.get("/readyz")
+    async def ready() -> JSONResponse:
+        """Cards need neither the database nor the feed, so only a watcher is unready without them."""
+        found = await status()
+        problems = ["The database is down."] if found is None else found.problems if watches else []
+        is_ready = not (watches and problems)
+        return JSONResponse({"status": "ok" if is_ready else "failing", "problems": problems}, 200 if is_ready else 503)
+
+    @router.get("/metrics")
+    async def scrape() -> Response:
+        return Response(metrics.exposition(await status()), media_type=CONTENT_TYPE_LATEST)
+
+    if secret := settings.watch.subscription_secret:
+        expected = f"Bearer {secret.get_secret_value()}".encode()
+
+        # Medplum posts to the endpoint; HAPI puts to its Type/id.
+        @router.api_route("/subscription", methods=["POST", "PUT"])
+        @router.api_route("/subscription/{rest:path}", methods=["POST", "PUT"])
+        async def prompt(request: Request) -> Response:
+            """Only a hint to poll. The body is never read, so a forged result can raise nothing."""
+            if not hmac.compare_digest(request.headers.get("Authorization", "").encode(), expected):
+                return Response(status_code=401)
+            try:
+                await store.run(lambda db: feed_log.set_state(db, prompted=True), seconds=SECONDS)
+            except DatabaseError:
+                return Response(status_code=503)
+            outcome = {
+                "resourceType": "OperationOutcome",
+                "issue": [{"severity": "information", "code": "informational"}],
+            }
+            return JSONResponse(outcome, media_type="application/fhir+json")
+
+    return router

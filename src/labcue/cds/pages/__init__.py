@@ -1,0 +1,1 @@
+"""The worklist and the patient page, behind a sign-in."""

@@ -1,0 +1,56 @@
+"""What the two lists show: the alerts, and the last sweep."""
+
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from labcue.cds.database import alert_log, feed_log, review_log
+from labcue.cds.database.schema import alerts
+from labcue.cds.output.records import Json
+from labcue.clinical.alerts import OPEN, UNSEEN, Status
+from labcue.clinical.results import ALWAYS
+
+# How long an alert that has ended, and a result that was not assessed, stay in sight.
+LATELY, NOTICED = timedelta(hours=12), timedelta(hours=24)
+PAGE = 100
+
+
+class Filter:
+    def __init__(self, unit: str, service: str) -> None:
+        self.unit, self.service = unit, service
+        self.units = {unit} - {""}
+        self.hidden = 0
+
+    def __call__(self, rows: list[Json], *, counts: bool = True) -> list[Json]:
+        """A patient whose unit is unknown may be anyone's, and is on every unit's list."""
+        units = [(row["label"] or {}).get("unit") for row in rows]
+        self.units.update(filter(None, units))
+        kept = [
+            row
+            for row, unit in zip(rows, units, strict=True)
+            if self.unit in ("", unit or self.unit) and self.service in ("", row.get("service", self.service))
+        ]
+        self.hidden += counts * (len(rows) - len(kept))
+        return kept
+
+
+def worklist(connection: Connection, keep: Filter, now: datetime) -> dict[str, list[Json]]:
+    open_ = sorted(
+        alert_log.listed(connection, alert_log.is_open()), key=lambda alert: (alert["rank"] < 2, alert["first"])
+    )
+    ended = alert_log.listed(
+        connection, alerts.c.changed >= now - LATELY, alerts.c.status.not_in(OPEN), ~alerts.c.silent
+    )
+    return {
+        "unseen": keep([alert for alert in open_ if alert["status"] in UNSEEN]),
+        "acknowledged": keep([alert for alert in open_ if alert["status"] == Status.ACKNOWLEDGED]),
+        "unreadable": keep([row | {"patient": row["id"]} for row in feed_log.unreadable(connection)]),
+        "notices": keep(review_log.listed(connection, "poll", now - NOTICED)),
+        "ended": keep(sorted(ended, key=lambda alert: alert["changed"], reverse=True), counts=False)[:PAGE],
+    }
+
+
+def follow_up(connection: Connection, keep: Filter, page: int) -> tuple[list[Json], int]:
+    """One page of it, and the number of all."""
+    rows = keep(review_log.listed(connection, "sweep", ALWAYS))
+    return rows[page * PAGE : (page + 1) * PAGE], len(rows)

@@ -1,0 +1,48 @@
+"""What every section of the settings is made of."""
+
+import ipaddress
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, SecretStr, ValidationError
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def base_url(url: str) -> str:
+    """One spelling of a base URL, to compare by."""
+    try:
+        parsed = HttpUrl(url)
+    except ValidationError:
+        raise ValueError("must be an http or https URL") from None
+    if parsed.username or parsed.password or parsed.query or parsed.fragment:
+        raise ValueError("must have no user, query or fragment")
+    return str(parsed).rstrip("/")
+
+
+def _origin(url: str) -> str:
+    if (origin := base_url(url)).count("/") != 2:
+        raise ValueError("must be an origin such as https://ehr.example.org, with no path")
+    return origin
+
+
+def protected(url: str) -> str:
+    """For a URL that gets a secret or patient data."""
+    parsed = HttpUrl(url)
+    if parsed.scheme != "https" and not is_loopback(parsed.host or ""):
+        raise ValueError("must be https, or on loopback")
+    return url
+
+
+BaseUrl = Annotated[str, AfterValidator(base_url)]
+Origin = Annotated[str, AfterValidator(_origin)]
+ProtectedUrl = Annotated[str, AfterValidator(protected)]
+Secret = Annotated[SecretStr, Field(min_length=24)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid")

@@ -1,0 +1,1 @@
+"""Surveillance: polling the lab feed, keeping alerts, and delivering them."""

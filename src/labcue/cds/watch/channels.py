@@ -1,0 +1,88 @@
+"""The ways out for an alert's events. Each raises FetchError if the event may not have arrived."""
+
+import asyncio
+import base64
+import hmac
+import json
+import smtplib
+import ssl
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from email.message import EmailMessage
+from email.utils import format_datetime
+from functools import partial
+
+import httpx
+
+from labcue.cds.output.records import Json
+from labcue.cds.setting_types import is_loopback
+from labcue.cds.settings import Settings
+from labcue.cds.watch.settings import Email, Webhook
+from labcue.cds.watch.source import Source
+from labcue.connectors.write_back import write_back
+from labcue.errors import FetchError
+
+Channel = Callable[[Json], Awaitable[None]]
+
+SECONDS = 15
+SUBJECTS = {
+    "raised": "A new alert needs attention",
+    "escalated": "An alert has been escalated",
+    "withdrawn": "An alert has been withdrawn",
+}
+
+
+def channels_of(
+    settings: Settings, source: Source, http: httpx.AsyncClient, pages_url: str | None
+) -> dict[str, Channel]:
+    notify, found = settings.notify, dict[str, Channel]()
+    if notify.webhook:
+        found["webhook"] = partial(_post, notify.webhook, http, pages_url, source.clock)
+    if email := notify.email:
+        found["email"] = lambda event: asyncio.to_thread(_mail, email, pages_url, source.clock(), event)
+    if notify.write_back:
+        found["write_back"] = partial(write_back, source.client)
+    return found
+
+
+async def _post(
+    webhook: Webhook, http: httpx.AsyncClient, pages_url: str | None, clock: Callable[[], datetime], event: Json
+) -> None:
+    """Signed as the Standard Webhooks specification has it."""
+    body = json.dumps(event | {"url": pages_url and f"{pages_url}/alerts/{event['alert']}"})
+    time = str(int(clock().timestamp()))
+    signature = hmac.digest(webhook.key, f"{event['id']}.{time}.{body}".encode(), "sha256")
+    headers = {
+        "Content-Type": "application/json",
+        "webhook-id": event["id"],
+        "webhook-timestamp": time,
+        "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+    }
+    try:
+        async with http.stream("POST", webhook.url, content=body, headers=headers, timeout=SECONDS) as response:
+            if not response.is_success:
+                raise FetchError(f"the receiver answered {response.status_code}")
+    except httpx.HTTPError as error:
+        raise FetchError(f"the receiver could not be reached ({type(error).__name__})") from None
+
+
+def _mail(settings: Email, pages_url: str | None, now: datetime, event: Json) -> None:
+    """A link, and nothing about the patient: not even which service spoke."""
+    if (subject := SUBJECTS.get(event["event"])) is None:
+        return
+    message = EmailMessage()
+    message["From"], message["To"], message["Date"] = settings.sender, ", ".join(settings.to), format_datetime(now)
+    message["Subject"] = f"labcue: {subject}"
+    # Mail systems drop a repeat by this.
+    message["Message-ID"] = f"<{event['id']}@{settings.sender.rpartition('@')[2]}>"
+    message.set_content(f"{subject}. Sign in to see it:\n\n{pages_url}/alerts/{event['alert']}\n")
+    try:
+        with smtplib.SMTP(settings.host, settings.port, "labcue", timeout=SECONDS) as server:
+            if not is_loopback(settings.host):
+                server.starttls(context=ssl.create_default_context())
+            if settings.username:
+                server.login(settings.username, settings.password.get_secret_value())
+            if server.send_message(message):
+                raise FetchError("the mail server refused a recipient")
+    except OSError as error:
+        raise FetchError(f"the mail could not be sent ({type(error).__name__})") from None

@@ -1,0 +1,152 @@
+"""One look at one patient: the chart, its timeline, and what that means for the alerts."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from labcue.cds import metrics
+from labcue.cds.cards.select import cards_for
+from labcue.cds.charts.gather import Gathering
+from labcue.cds.charts.queries import Query, observations, queries_for
+from labcue.cds.database.feed_log import Due
+from labcue.cds.database.review_log import Review
+from labcue.cds.output.records import Json, instant, record
+from labcue.cds.settings import ServiceId
+from labcue.cds.watch import snapshots
+from labcue.cds.watch.source import Source
+from labcue.clinical import aki, alerts, sepsis
+from labcue.clinical.alerts import Change, Signal
+from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, Chart
+from labcue.clinical.snapshot import Snapshot
+from labcue.connectors.feed import fingerprint
+from labcue.connectors.fhir import views
+from labcue.errors import PassingError
+from labcue.model_store import timeline
+from labcue.model_store.assess import assess
+from labcue.model_store.assessment import Assessment
+from labcue.model_store.bundle import Bundle
+from labcue.model_store.needs import needs_of
+
+WATCHED: tuple[ServiceId, ...] = ("sepsis", "kidney")
+HISTORY = sepsis.HISTORY
+# What raises no alert, and must not pass for a quiet patient either.
+NOTICES = ("sepsisnotassessed", "kidneynotassessed", "neutropenia")
+
+Timeline = dict[Signal, Assessment]
+
+
+@dataclass
+class Look:
+    label: Json
+    # By service: each change, with the alert's body if it has an episode.
+    changes: dict[str, list[tuple[Change, Json | None]]]
+    reviews: list[Review]
+    has_died: bool
+    in_hospice: bool
+    # Why the look must be repeated: a part could not be read, or the chart lags behind the feed.
+    failure: str | None
+    lags: bool
+    now: datetime
+
+
+class Looker:
+    def __init__(self, bundles: dict[ServiceId, Bundle], source: Source, silent: list[str]) -> None:
+        self._silent = silent
+        self._bundles, self._source = {name: bundles[name] for name in WATCHED}, source
+        needs = needs_of(bundles["sepsis"].manifest)
+        self.analytes = (*needs.analytes, "creatinine")
+        # With a blood cancer, the oldest count of the timeline needs its own 30 days.
+        wanted = queries_for(replace(needs, history=2 * HISTORY), source.site)
+        # A baseline may be a year old.
+        search = observations("laboratory", ("creatinine",), source.site)
+        creatinine = Query("creatinine", "Observation", search, (), HISTORY + aki.RECOVERY + aki.YEAR)
+        self._results = [
+            *(query for query in wanted if query.key == "patient" or query.key.lower().endswith("labs")),
+            creatinine,
+        ]
+        self._context = [query for query in wanted if query not in self._results and query.key != "orders"]
+
+    async def look(self, due: Due, start: datetime) -> Look:
+        """`start` is when watching began. Raises FetchError or InputError if the results cannot be read."""
+        gathering = self._source.gathering(due.id)
+        chart = await self._chart(gathering, self._results)
+        timelines, present = self._assess(chart, start, gathering.now)
+        # Diagnoses and stays only ever take a signal away, so most patients need no more requests.
+        is_quiet = not any(signal.rank for its in timelines.values() for signal in its)
+        if not is_quiet or due.alerts or any(self._notice(assessment) for assessment in present.values()):
+            chart = await self._chart(gathering, self._context)
+            timelines, present = self._assess(chart, start, gathering.now)
+        else:
+            present = {name: replace(a, unknown=[DIAGNOSES, ENCOUNTERS]) for name, a in present.items()}
+
+        now, patient = gathering.now, Snapshot(chart, gathering.now)
+        items = [item.resource for page in gathering.pages for item in page.items]
+        for name, assessment in present.items():
+            metrics.count_assessment(name, "poll", assessment)
+        return Look(
+            snapshots.label(gathering),
+            {name: self._changes(name, its, chart, due, start, now) for name, its in timelines.items()},
+            [self._review(name, chart, timelines[name], assessment) for name, assessment in present.items()],
+            has_died=patient.has_died,
+            in_hospice=patient.has("hospice"),
+            failure=next((str(error) for error in gathering.failures if isinstance(error, PassingError)), None),
+            lags=not due.expected <= {fingerprint(item) for item in items if isinstance(item, views.Observation)},
+            now=now,
+        )
+
+    async def _chart(self, gathering: Gathering, queries: list[Query]) -> Chart:
+        await gathering.fetch(queries, needs_wards=queries is self._context)
+        gathering.now = self._source.now
+        return gathering.built()
+
+    def _assess(
+        self, chart: Chart, start: datetime, now: datetime
+    ) -> tuple[dict[str, Timeline], dict[str, Assessment]]:
+        since = max(start, now - HISTORY)
+        timelines = {str(name): dict(timeline.replay(chart, b, since, now)) for name, b in self._bundles.items()}
+        return timelines, {name: next(assess([chart], b, now, now=now)) for name, b in self._bundles.items()}
+
+    def _changes(
+        self, service: str, its: Timeline, chart: Chart, due: Due, start: datetime, now: datetime
+    ) -> list[tuple[Change, Json | None]]:
+        found = alerts.episodes(list(its), chart.visits, timeline.LASTS[service])
+        news_from = due.news_from or now - timedelta(days=1)
+        changes = alerts.changes(
+            found, due.alerts.get(service, []), news_from=news_from, seen_from=now - HISTORY, now=now
+        )
+        return [
+            (change, self._body(service, change.episode.peak, its) if change.episode else None) for change in changes
+        ]
+
+    def _body(self, service: str, signal: Signal, its: Timeline) -> Json:
+        assessment = its[signal]
+        card = next(
+            card for card in cards_for(assessment, self._source.site.timezone) if card.topic in ("sepsis", "aki")
+        )
+        line = record(assessment)
+        return {
+            "level": timeline.LEVELS[service][signal.rank - 1],
+            "summary": card.summary,
+            "detail": card.detail,
+            "values": snapshots.values(timeline.evidence(assessment)),
+            "drawn": instant(signal.drawn),
+            # The kidney model has no part in an acute injury, and has not been given its inputs.
+            "risk": line["risk"] if service == "sepsis" else None,
+            "version": line["version"],
+            "sources": [result.source for result in timeline.evidence(assessment)],
+        }
+
+    def _notice(self, assessment: Assessment) -> str | None:
+        # A creatinine that was unreadable last year is no news.
+        if assessment.manifest.rules == "kidney" and not any(
+            e.may_be_after(assessment.at - aki.WEEK) for e in assessment.unusable
+        ):
+            return None
+        return next((card.summary for card in cards_for(assessment, None) if card.topic in NOTICES), None)
+
+    def _review(self, service: str, chart: Chart, its: Timeline, present: Assessment) -> Review:
+        body: Json = {"series": snapshots.series(chart, present.at, self.analytes)}
+        if service == "sepsis":
+            risks = [[instant(signal.known), a.score.risk] for signal, a in its.items() if a.score]
+            body = snapshots.assessed(present, self._source.site) | {"risks": risks}
+        notice = None if service in self._silent else self._notice(present)
+        return Review(service, "poll", 1 if notice else 0, notice, body)

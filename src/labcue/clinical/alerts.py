@@ -1,0 +1,135 @@
+"""When an alert is raised, rises, and is withdrawn.
+
+Alerts follow from a chart's whole timeline, and not from its newest result. So they do not depend on when the chart
+was looked at, or on the order in which its results came.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import NamedTuple
+
+from labcue.clinical.stays import Stay
+
+# So long below the threshold ends an episode.
+REARM = timedelta(hours=72)
+# From the emergency department to a ward is one encounter, also with a gap between the two records.
+HANDOVER = timedelta(hours=1)
+
+
+class Status(StrEnum):
+    RAISED = "raised"
+    ESCALATED = "escalated"
+    ACKNOWLEDGED = "acknowledged"
+    DISMISSED = "dismissed"
+    WITHDRAWN = "withdrawn"
+    CLOSED = "closed"
+
+
+UNSEEN = (Status.RAISED, Status.ESCALATED)
+OPEN = (*UNSEEN, Status.ACKNOWLEDGED)
+
+
+class Signal(NamedTuple):
+    """What one draw said when it became known. Rank 0 is below the threshold."""
+
+    drawn: datetime
+    known: datetime
+    rank: int
+
+
+@dataclass
+class Episode:
+    # Those above the threshold, in order.
+    signals: list[Signal]
+    below_since: datetime
+
+    @property
+    def first(self) -> datetime:
+        return self.signals[0].drawn
+
+    @property
+    def last(self) -> datetime:
+        return self.signals[-1].drawn
+
+    @property
+    def peak(self) -> Signal:
+        return max(self.signals, key=lambda signal: (signal.rank, signal))
+
+
+class Alert(NamedTuple):
+    id: object
+    status: Status
+    rank: int
+    first: datetime
+    last: datetime
+
+
+class Change(NamedTuple):
+    # None for a new one.
+    alert: Alert | None
+    episode: Episode | None
+    # A status, "lowered", or None if only the episode's span has moved.
+    event: str | None
+
+
+def episodes(signals: Sequence[Signal], visits: Sequence[Stay], lasts: timedelta) -> list[Episode]:
+    """A signal `lasts` until the next, or for so long at most."""
+    found: list[Episode] = []
+    for signal in sorted(signals):
+        current = found[-1] if found else None
+        if not signal.rank:
+            if current and signal.drawn > current.last:
+                current.below_since = min(current.below_since, signal.drawn)
+        elif current and signal.drawn - current.below_since < REARM and not _differ(visits, current.last, signal.drawn):
+            current.signals.append(signal)
+            current.below_since = signal.drawn + lasts
+        else:
+            found.append(Episode([signal], signal.drawn + lasts))
+    return found
+
+
+def changes(
+    found: Sequence[Episode], alerts: Sequence[Alert], *, news_from: datetime, seen_from: datetime, now: datetime
+) -> Iterator[Change]:
+    """What brings the alerts in line with the episodes.
+
+    The timeline starts at `seen_from`. An episode with nothing known since `news_from` is history, and raises nothing.
+    """
+    standing = [alert for alert in alerts if alert.status is not Status.WITHDRAWN and alert.last >= seen_from]
+    its_episode = {a: next((e for e in found if e.first <= a.last and a.first <= e.last), None) for a in standing}
+    yield from (
+        Change(a, None, Status.WITHDRAWN) for a, e in its_episode.items() if not e and a.status != Status.CLOSED
+    )
+    for episode in found:
+        # A late result can join two episodes. The alert that went further carries on.
+        if own := [alert for alert in standing if its_episode[alert] is episode]:
+            alert = max(own, key=lambda alert: (alert.rank, alert.last))
+            yield Change(alert, episode, _event(alert, episode, seen_from, now))
+        elif any(signal.known >= news_from for signal in episode.signals):
+            yield Change(None, episode, Status.RAISED)
+
+
+def _event(alert: Alert, episode: Episode, seen_from: datetime, now: datetime) -> str | None:
+    if episode.peak.rank > alert.rank:
+        return Status.ESCALATED
+    if episode.peak.rank < alert.rank and alert.first >= seen_from:
+        return "lowered"
+    # One that nobody has seen stays, however old.
+    return Status.CLOSED if alert.status is Status.ACKNOWLEDGED and now - episode.below_since >= REARM else None
+
+
+def _differ(visits: Sequence[Stay], one: datetime, other: datetime) -> bool:
+    """Whether two draws are known to be of different encounters."""
+    starts = [_encounter_start(visits, time) for time in (one, other)]
+    return None not in starts and starts[0] != starts[1]
+
+
+def _encounter_start(visits: Sequence[Stay], time: datetime) -> datetime | None:
+    start = end = None
+    for stay in sorted((stay for stay in visits if stay.start <= time), key=lambda stay: stay.start):
+        if end is None or stay.start - end > HANDOVER:
+            start = stay.start
+        end = max(end or stay.end, stay.end)
+    return start if end and time <= end else None

@@ -1,0 +1,125 @@
+"""How labcue proves itself to a FHIR server: a fixed token, or SMART Backend Services."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, Literal
+from uuid import uuid4
+
+import httpx
+from joserfc import jwt
+from joserfc.errors import JoseError
+from joserfc.jwk import ECKey, JWKRegistry, KeySet, RSAKey
+
+from labcue.errors import FetchError, PassingError, SettingsError
+
+Algorithm = Literal["RS384", "ES384"]
+
+ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
+# SMART allows five minutes.
+ASSERTION_LIFE = timedelta(minutes=4)
+
+
+class Bearer(httpx.Auth):
+    def __init__(self, token: str) -> None:
+        self._token = token
+
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+        request.headers["Authorization"] = f"Bearer {self._token}"
+        yield request
+
+
+class BackendServices(httpx.Auth):
+    """Keeps a token until shortly before it expires, and gets a new one at once when the server refuses it."""
+
+    def __init__(
+        self,
+        http: httpx.AsyncClient,
+        base: str,
+        client_id: str,
+        key_file: Path,
+        scope: str,
+        token_url: str | None,
+        clock: Callable[[], datetime],
+    ) -> None:
+        self._http, self._base, self._client_id, self._scope = http, base, client_id, scope
+        self._key, self._token_url, self._clock = load_key(key_file), token_url, clock
+        self._lock = asyncio.Lock()
+        self._token: tuple[str, datetime] | None = None
+
+    async def async_auth_flow(self, request: httpx.Request) -> AsyncGenerator[httpx.Request, httpx.Response]:
+        token = await self._get(refused=None)
+        request.headers["Authorization"] = f"Bearer {token}"
+        if (yield request).status_code == 401:
+            request.headers["Authorization"] = f"Bearer {await self._get(refused=token)}"
+            if (yield request).status_code == 401:
+                raise PassingError("the server answered 401 to a new token")
+
+    async def _get(self, refused: str | None) -> str:
+        async with self._lock:
+            if self._token is None or self._token[0] == refused or self._token[1] <= self._clock():
+                self._token = await self._ask()
+            return self._token[0]
+
+    async def _ask(self) -> tuple[str, datetime]:
+        self._token_url = self._token_url or await self._discover()
+        now = self._clock()
+        claims = {"iss": self._client_id, "sub": self._client_id, "aud": self._token_url, "jti": str(uuid4())}
+        times = {"iat": int(now.timestamp()), "exp": int((now + ASSERTION_LIFE).timestamp())}
+        header = {"alg": "RS384" if isinstance(self._key, RSAKey) else "ES384", "kid": self._key.kid, "typ": "JWT"}
+        form = {
+            "grant_type": "client_credentials",
+            "scope": self._scope,
+            "client_assertion_type": ASSERTION,
+            "client_assertion": jwt.encode(header, claims | times, self._key, algorithms=[str(header["alg"])]),
+        }
+        answer = _json(await self._http.post(self._token_url, data=form), "the token endpoint")
+        try:
+            return str(answer["access_token"]), now + timedelta(seconds=0.9 * float(answer.get("expires_in", 300)))
+        except (KeyError, TypeError, ValueError, OverflowError):
+            raise FetchError("the token endpoint gave no access_token with a lifetime") from None
+
+    async def _discover(self) -> str:
+        response = await self._http.get(
+            f"{self._base}/.well-known/smart-configuration", headers={"Accept": "application/json"}
+        )
+        url = str(_json(response, "smart-configuration (or set fhir.auth.token_url)").get("token_endpoint"))
+        if not url.startswith(("https://", self._base.partition(":")[0] + "://")):
+            raise FetchError("smart-configuration names no https token_endpoint")
+        return url
+
+
+def _json(response: httpx.Response, what: str) -> dict[str, Any]:
+    """Any refusal may pass: Epic's token endpoint sometimes gives a bare 400."""
+    if response.status_code != 200:
+        raise PassingError(f"{what} answered {response.status_code}")
+    try:
+        return dict(response.json())
+    except (ValueError, TypeError):
+        raise FetchError(f"{what} did not answer with a JSON object") from None
+
+
+def new_key(algorithm: Algorithm) -> tuple[bytes, str]:
+    """The private key as PEM, and the public JWKS to register with the server."""
+    parameters: Any = {"alg": algorithm, "use": "sig"}
+    key = RSAKey.generate_key(3072, parameters) if algorithm == "RS384" else ECKey.generate_key("P-384", parameters)
+    return key.as_pem(private=True), json.dumps(KeySet([key]).as_dict(private=False), indent=1) + "\n"
+
+
+def load_key(path: Path) -> RSAKey | ECKey:
+    """Its `kid` is its thumbprint, as in the JWKS that `new_key` makes."""
+    try:
+        pem = path.read_bytes()
+    except OSError as error:
+        raise SettingsError(f"fhir.auth.key: {path}: {error.strerror}") from None
+    for kind in ("RSA", "EC"):
+        with suppress(JoseError, ValueError, TypeError):
+            key = JWKRegistry.import_key(pem, kind)
+            is_usable = isinstance(key, RSAKey) or (isinstance(key, ECKey) and key.curve_name == "P-384")
+            if is_usable and isinstance(key, RSAKey | ECKey) and key.is_private:
+                key.ensure_kid()
+                return key
+    raise SettingsError(f"fhir.auth.key: {path} is no private RSA or P-384 key in PEM; `labcue keys` makes one")
