@@ -59,8 +59,10 @@ def catch_up(folder):
         [*LABCUE, "alerts", "--format", "jsonl"], cwd=folder, capture_output=True, check=True
     ).stdout
     print(
-        f"{RESULTS:,} results of {PATIENTS:,} patients: {wall:.0f} s, start-up included ({cpu:.0f} s of the watcher's CPU), "
-        f"{len(server.requests):,} requests, {len(alerts.splitlines())} alerts. A day is {86400 / wall:,.0f} times as long."
+        f"{RESULTS:,} results of {PATIENTS:,} patients: {wall:.0f} s, start-up included "
+        f"({cpu:.0f} s of the watcher's CPU), "
+        f"{len(server.requests):,} requests, {len(alerts.splitlines())} alerts. "
+        f"That is 1/{86400 / wall:,.0f} of the day."
     )
 
 
@@ -101,7 +103,8 @@ async def quiet_polls(folder, server):
                 seconds[rows].append(time.perf_counter() - began)
     small, large = map(statistics.median, seconds.values())
     print(
-        f"A quiet poll, interleaved: {1000 * small:.1f} ms with 1,000 stored rows and {1000 * large:.1f} ms with 1,000,000: {large / small:.2f} times."
+        f"A quiet poll, interleaved: {1000 * small:.1f} ms with 1,000 stored rows "
+        f"and {1000 * large:.1f} ms with 1,000,000: {large / small:.2f} times."
     )
 
 

@@ -1,5 +1,6 @@
 import os
 from contextlib import ExitStack
+from datetime import timedelta
 
 import httpx
 import pytest
@@ -10,10 +11,12 @@ from labcue.cds.app import create_app
 from labcue.cds.demo.fhir_server import fhir_routes
 from labcue.cds.listening import in_background, listen, url_of
 from labcue.cds.settings import Settings
+from tests.support.feed_server import FeedServer
 from tests.support.hooks import TOKEN, Ehr
 from tests.support.postgres import running_postgres
 from tests.support.resources import NOW
 from tests.support.scoring import bundles
+from tests.support.watching import OLDER, Watching
 
 hypothesis_settings.register_profile("labcue", deadline=None, derandomize=True, database=None)
 hypothesis_settings.load_profile("labcue")
@@ -54,11 +57,19 @@ def serve(ehr):
     """Starts the real service with these settings, and gives a client of it."""
     with ExitStack() as stack:
 
-        def start(*, models=None, clock=lambda: NOW, transport=None, **settings):
+        def start(*, models=None, clock=lambda: NOW, transport=None, token=None, watches=False, **settings):
             socket = stack.enter_context(listen("127.0.0.1", 0))
             whole = Settings(**{"fhir": {"allowed": [ehr.url]}} | settings)
             public_url = whole.server.public_url or url_of(socket)
-            app = create_app(whole, models or bundles(), public_url=public_url, clock=clock, transport=transport)
+            app = create_app(
+                whole,
+                models or bundles(),
+                public_url=public_url,
+                clock=clock,
+                transport=transport,
+                token=token,
+                watches=watches,
+            )
             url = stack.enter_context(in_background(app, socket))
             return stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=60))
 
@@ -86,3 +97,15 @@ def database(request, tmp_path, monkeypatch):
     )
     monkeypatch.setenv("LABCUE_DATABASE__URL", url)
     return url
+
+
+@pytest.fixture
+def server():
+    with FeedServer().running() as running:
+        running.put(OLDER, at=NOW - timedelta(days=400))
+        yield running
+
+
+@pytest.fixture
+def watch(server):
+    return Watching(server)

@@ -26,13 +26,22 @@ BATCH = 256
 
 
 def assess(
-    charts: Iterable[Chart], bundle: Bundle, at: When, *, now: datetime, region: Region = "north-america"
+    charts: Iterable[Chart],
+    bundle: Bundle,
+    at: When,
+    *,
+    now: datetime,
+    region: Region = "north-america",
+    explain: bool = True,
 ) -> Iterator[Assessment]:
+    """Unless `explain`, there are no reasons and no next test, which are most of the work."""
     needs = needs_of(bundle.manifest)
     snapshots = (Snapshot(chart, time) for chart in charts for time in _times(chart, bundle, at, now))
     while batch := list(islice(snapshots, BATCH)):
         selections = [select(chart, bundle.manifest) for chart in batch]
-        for chart, selected, scored in zip(batch, selections, score_all(bundle, selections), strict=True):
+        for chart, selected, scored in zip(
+            batch, selections, score_all(bundle, selections, explain=explain), strict=True
+        ):
             yield _assessment(chart, bundle, needs, selected, scored, region)
 
 

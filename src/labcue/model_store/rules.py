@@ -70,7 +70,9 @@ def _own_baseline(chart: Snapshot, bundle: Bundle, current: Selected) -> float |
         and _drawn(bundle, selected) <= drawn - sepsis.EPISODE
         and all(result.replaced > chart.at for result in selected.results.values())
     ]
-    return max((scored.score.adjusted for scored in score_all(bundle, standing) if scored.score), default=None)
+    return max(
+        (scored.score.adjusted for scored in score_all(bundle, standing, explain=False) if scored.score), default=None
+    )
 
 
 def _drawn(bundle: Bundle, selected: Selected) -> datetime:

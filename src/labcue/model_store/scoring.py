@@ -30,9 +30,9 @@ class _Questions(NamedTuple):
             yield from (changed_row(manifest, self.row, {name: value}) for value, _ in values)
 
 
-def score_all(bundle: Bundle, selections: list[Selected]) -> Iterator[Scored]:
+def score_all(bundle: Bundle, selections: list[Selected], *, explain: bool) -> Iterator[Scored]:
     manifest = bundle.manifest
-    asked = [None if selected.refusal else _questions(manifest, selected) for selected in selections]
+    asked = [None if selected.refusal else _questions(manifest, selected, explain) for selected in selections]
     rows = [row for questions in asked if questions for row in questions.rows(manifest)]
     risks = iter(bundle.graph.predict(rows).tolist() if rows else ())
     for selected, questions in zip(selections, asked, strict=True):
@@ -47,6 +47,8 @@ def score_all(bundle: Bundle, selections: list[Selected]) -> Iterator[Scored]:
         yield Scored(score, sorted(why, key=lambda what_if: what_if.risk), outcomes)
 
 
-def _questions(manifest: Manifest, selected: Selected) -> _Questions:
+def _questions(manifest: Manifest, selected: Selected, explain: bool) -> _Questions:
+    if not explain:
+        return _Questions(selected.row(manifest.columns), {}, {})
     missing = {spec.name: next_test.likely_values(spec.quantiles) for spec in next_test.candidates(manifest, selected)}
     return _Questions(selected.row(manifest.columns), typical_changes(manifest, selected), missing)

@@ -29,7 +29,8 @@ def replay(chart: Chart, bundle: Bundle, since: datetime, now: datetime) -> Iter
         times = {*moments(chart, bundle.manifest, now), *(r.known for n in markers for r in chart.results.get(n, ()))}
     else:
         times = {result.known for result in chart.results.get("creatinine", ())}
-    for assessment in assess([chart], bundle, sorted(time for time in times if since <= time <= now), now=now):
+    within = sorted(time for time in times if since <= time <= now)
+    for assessment in assess([chart], bundle, within, now=now, explain=bundle.manifest.rules == "sepsis"):
         if results := evidence(assessment):
             yield Signal(results[0].time, assessment.at, _rank(assessment)), assessment
         elif isinstance(assessment.findings, KidneyFindings):

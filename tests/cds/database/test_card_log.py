@@ -1,13 +1,14 @@
 import json
 import sqlite3
-import time
 from contextlib import closing
 from datetime import timedelta
+from uuid import uuid4
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from labcue.cds.database import card_log
 from labcue.cds.database.engine import migrate, open_engine
 from labcue.cds.database.schema import metadata
 from labcue.cds.settings import Database
@@ -16,6 +17,7 @@ from tests.support import outside
 from tests.support.hooks import TOKEN, call, reply, topics
 from tests.support.resources import NOW, SEPTIC, count, patient
 from tests.support.scoring import bundles
+from tests.support.waiting import eventually
 
 SICK = [patient(74, "male"), count(SEPTIC)]
 
@@ -24,14 +26,6 @@ def recorded(*options):
     run = outside.labcue("cards", "--all", "--format", "jsonl", *options)
     assert run.returncode == 0, run.stderr
     return [json.loads(line) for line in run.stdout.splitlines()]
-
-
-def eventually(check):
-    for _ in range(300):
-        if check():
-            return True
-        time.sleep(0.1)
-    return False
 
 
 def test_the_migrations_make_the_tables_of_the_schema(database):
@@ -135,3 +129,15 @@ def test_a_wrong_url_is_refused_without_its_password(url):
     with pytest.raises(SettingsError, match=r"database\.url") as error:
         open_engine(Database(url=url))
     assert "hunter2" not in str(error.value)
+
+
+def test_a_database_of_the_first_revision_opens_whole(database):
+    engine = open_engine(Database(url=database))
+    migrate(engine, "0001")
+    audience = card_log.Audience("sepsis", "", "", "p1", True)
+    card = card_log.LoggedCard("sepsis", "shown", "acute", {}, {"uuid": str(uuid4()), "summary": "As it was"})
+    with engine.begin() as connection:
+        card_log.add_calls(connection, [card_log.Call(uuid4(), NOW, "patient-view", audience, {}, {}, [card])])
+    engine.dispose()
+    assert recorded()[0]["cards"][0]["card"] == card.body
+    assert outside.labcue("alerts").returncode == 0

@@ -103,7 +103,9 @@ class Looker:
     ) -> tuple[dict[str, Timeline], dict[str, Assessment]]:
         since = max(start, now - HISTORY)
         timelines = {str(name): dict(timeline.replay(chart, b, since, now)) for name, b in self._bundles.items()}
-        return timelines, {name: next(assess([chart], b, now, now=now)) for name, b in self._bundles.items()}
+        return timelines, {
+            name: next(assess([chart], b, now, now=now, explain=name == "sepsis")) for name, b in self._bundles.items()
+        }
 
     def _changes(
         self, service: str, its: Timeline, chart: Chart, due: Due, start: datetime, now: datetime

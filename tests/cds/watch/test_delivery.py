@@ -1,0 +1,97 @@
+import email
+import email.policy
+import socket
+
+import pytest
+from aiosmtpd.controller import Controller
+
+from labcue.cds.database import alert_log
+from labcue.clinical.alerts import Status
+from labcue.errors import DatabaseError
+from tests.support.receiver import Receiver
+from tests.support.resources import NORMAL, SNOMED, condition
+from tests.support.watching import ELEVATED, PAGES
+
+
+@pytest.fixture
+def receiver(watch):
+    with Receiver().running() as running:
+        watch.options = {"notify": {"webhook": running.settings}}
+        yield running
+
+
+def told(receiver):
+    return [(event["event"], event["level"]) for event in receiver.deliveries]
+
+
+def test_nothing_is_sent_or_written_until_it_is_configured(watch, server):
+    watch.draw()
+    watch.poll()
+    assert (watch.status.undelivered, {request.method for request in server.requests}) == (0, {"GET"})
+
+
+def test_elevated_stays_on_the_worklist_and_high_is_sent_with_all_that_follows(database, watch, receiver):
+    watch.draw(NORMAL, **ELEVATED)
+    watch.poll()
+    assert told(receiver) == []
+    watch.wait(hours=2)
+    watch.draw()
+    watch.poll()
+    watch.answer(Status.ACKNOWLEDGED)
+    watch.poll()
+    assert told(receiver) == [("escalated", "high"), ("acknowledged", "high")]
+
+
+def test_a_receiver_that_was_down_gets_everything_in_order_and_the_delay_shows(database, watch, server, receiver):
+    receiver.status = lambda: 503
+    results = watch.draw()
+    assert "stay queued: 1" in watch.once()[0]
+    watch.wait(hours=1)
+    server.put(results[0] | {"status": "entered-in-error"})
+    watch.once()
+    assert "not been delivered for 60 min" in watch.status.warnings[0]
+    receiver.status = lambda: 200
+    watch.poll()
+    assert told(receiver) == [("raised", "high"), ("withdrawn", "high")]
+
+
+def test_an_alert_and_its_message_are_written_together_or_not_at_all(database, watch, receiver, monkeypatch):
+    def crash(*arguments, **options):
+        raise OSError("the disk is full")
+
+    watch.draw()
+    with monkeypatch.context() as patch, pytest.raises(DatabaseError):
+        patch.setattr(alert_log, "announce", crash)
+        watch.once()
+    assert watch.alerts == []
+    assert (watch.poll(), told(receiver)) == ([("high", "raised")], [("raised", "high")])
+
+
+@pytest.mark.parametrize(("code", "messages"), [(condition("170935008", SNOMED), 0), (condition("Z51.5"), 1)])
+def test_hospice_silences_notifications_and_not_the_worklist(watch, server, receiver, code, messages):
+    server.put(code)
+    watch.draw()
+    assert (len(watch.poll()), len(told(receiver))) == (1, messages)
+
+
+def test_an_email_has_a_link_and_nothing_of_the_patient(watch):
+    class Inbox:
+        async def handle_DATA(self, server, session, envelope):
+            mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+            return "250 OK"
+
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port, mails = free.getsockname()[1], []
+    smtp = {"host": "127.0.0.1", "port": port, "sender": "labcue@hospital.example", "to": ["rrt@hospital.example"]}
+    watch.options = {"notify": {"email": smtp}, "pages": {"url": PAGES}}
+    watch.draw()
+    assert "notifications that failed" in watch.once()[0]
+    (controller := Controller(Inbox(), hostname="127.0.0.1", port=port, server_hostname="inbox")).start()
+    try:
+        watch.poll()
+    finally:
+        controller.stop()
+    [mail] = mails
+    assert mail["Subject"] == "labcue: A new alert needs attention"
+    link = f"{PAGES}/alerts/{watch.alerts[0]['id']}"
+    assert mail.get_content().splitlines() == ["A new alert needs attention. Sign in to see it:", "", link]

@@ -1,0 +1,81 @@
+"""A watcher that polls when a test says so. Each poll is a new process's: only the database is kept."""
+
+import asyncio
+from datetime import timedelta
+
+from labcue.cds.database import alert_log, feed_log
+from labcue.cds.database.store import Store
+from labcue.cds.settings import Settings
+from labcue.cds.watch.drift import Drift
+from labcue.cds.watch.status import feed_status
+from labcue.cds.watch.watcher import Watcher
+from labcue.connectors.client import http_client
+from tests.support.resources import NOW, SEPTIC, count, patient
+from tests.support.scoring import bundles
+
+OLDER = patient(74, "male")
+ELEVATED = {"wbc": 15}
+PAGES = "https://labcue.example"
+
+
+class Watching:
+    def __init__(self, server):
+        self.server, self.options, self.skew = server, {}, timedelta(0)
+
+    @property
+    def settings(self):
+        return Settings(**self.options | {"fhir": {"url": self.server.url} | self.options.get("fhir", {})})
+
+    def clock(self):
+        return self.server.clock() + self.skew
+
+    def wait(self, **span):
+        self.server.now += timedelta(**span)
+
+    def draw(self, values=SEPTIC, subject="p1", late=timedelta(0), **changes):
+        """A count of ten minutes ago, which reaches the server now."""
+        results = count(values, hours=(NOW - self.server.now) / timedelta(hours=1) + 1 / 6, subject=subject, **changes)
+        self.server.put(results, late=late)
+        return results
+
+    def run(self, job):
+        async def run():
+            async with http_client() as http:
+                watcher = Watcher(self.settings, bundles(), http, self.clock, PAGES)
+                try:
+                    return await job(watcher)
+                finally:
+                    watcher.store.close()
+
+        return asyncio.run(run())
+
+    def once(self):
+        return self.run(Watcher.once)
+
+    def poll(self):
+        """Every alert after a poll that went well, oldest first, as (level, status)."""
+        assert self.once() == []
+        return [(alert["body"]["level"], alert["status"]) for alert in self.alerts]
+
+    def query(self, work):
+        store = Store(self.settings.database)
+        try:
+            return store.transact(work)
+        finally:
+            store.close()
+
+    def answer(self, status, **detail):
+        alert = self.alerts[-1]
+        assert self.query(lambda db: alert_log.answer(db, alert["id"], alert["rank"], status, self.clock(), **detail))
+
+    @property
+    def alerts(self):
+        return sorted(self.query(alert_log.listed), key=lambda alert: (alert["raised"], alert["first"]))
+
+    @property
+    def state(self):
+        return self.query(feed_log.state)
+
+    @property
+    def status(self):
+        return self.query(lambda db: feed_status(db, Drift(b.manifest for b in bundles().values()), self.clock()))
