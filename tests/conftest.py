@@ -6,6 +6,7 @@ import httpx
 import pytest
 from fastapi import FastAPI
 from hypothesis import settings as hypothesis_settings
+from playwright.sync_api import expect, sync_playwright
 
 from labcue.cds.app import create_app
 from labcue.cds.demo.fhir_server import fhir_routes
@@ -13,6 +14,7 @@ from labcue.cds.listening import in_background, listen, url_of
 from labcue.cds.settings import Settings
 from tests.support.feed_server import FeedServer
 from tests.support.hooks import TOKEN, Ehr
+from tests.support.outside import program
 from tests.support.postgres import running_postgres
 from tests.support.resources import NOW
 from tests.support.scoring import bundles
@@ -79,6 +81,17 @@ def serve(ehr):
 @pytest.fixture
 def labcue(serve):
     return serve()
+
+
+@pytest.fixture
+def browser_page():
+    chromium = program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1200, "height": 800})
+        # No page of ours needs anything from elsewhere; the test provider's asks for a font.
+        page.context.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
+        expect.set_options(timeout=30_000)
+        yield page
 
 
 @pytest.fixture(scope="session")

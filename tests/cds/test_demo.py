@@ -2,12 +2,12 @@ from datetime import UTC, datetime
 
 import pytest
 from fhir.resources.R4B import get_fhir_model_class
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from labcue.cds.demo.patients import PATIENTS
 from labcue.cds.demo.run import running_demo
 from labcue.cds.settings import Settings
-from tests.support.outside import labcue, program
+from tests.support.outside import labcue
 from tests.support.resources import NOW
 from tests.support.specification import assert_valid_card
 
@@ -41,12 +41,26 @@ def test_the_demo_prints_the_cards():
 
 
 @pytest.fixture
-def page():
-    chromium = program("chromium", "chromium-browser", "google-chrome")
-    with running_demo(Settings(), 0, lambda: NOW) as ehr, sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 390, "height": 800})
-        page.goto(ehr.url)
-        yield page
+def page(browser_page):
+    with running_demo(Settings(), 0, lambda: NOW) as ehr:
+        browser_page.set_viewport_size({"width": 390, "height": 800})
+        browser_page.goto(ehr.url)
+        yield browser_page
+
+
+def test_a_count_that_the_lab_sends_appears_on_the_open_worklist_and_is_withdrawn_when_retracted(browser_page):
+    with running_demo(Settings(), 0, lambda: datetime.now(UTC), live=True) as ehr:
+        browser_page.goto(f"{ehr.url}/?patient=healthy")
+        with browser_page.expect_popup() as opened:
+            browser_page.get_by_role("link", name="Open the worklist").click()
+        its_row = 'li:has(a[href$="/patients/healthy"])'
+        expect(opened.value.locator("#unseen")).to_contain_text("WBC 24.6")
+        expect(opened.value.locator(its_row)).to_have_count(0)
+        browser_page.get_by_role("button", name="Send a septic count").click()
+        expect(opened.value.locator(f"#unseen {its_row}")).to_contain_text("Sepsis")
+        browser_page.get_by_role("button", name="Retract it").click()
+        expect(opened.value.locator(f"#ended {its_row}")).to_contain_text("Withdrawn")
+        expect(opened.value.locator(f"#unseen {its_row}")).to_have_count(0)
 
 
 def test_an_accepted_suggestion_enters_the_chart_and_is_not_offered_again(page):

@@ -2,11 +2,9 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 import httpx
 import pytest
-from fhir.resources.R4B import get_fhir_model_class
 
 from labcue.cds.demo.patients import PATIENTS
 from labcue.clinical.orders import ORDERS
@@ -14,35 +12,21 @@ from labcue.connectors.fhir.drafts import Orderer, draft_order
 from labcue.connectors.site import Site
 from tests.cds.test_demo import TOPICS
 from tests.support.hooks import without_uuids
-from tests.support.outside import program, require
+from tests.support.node import assert_valid_fhir, node, node_server
 from tests.support.resources import NOW
 
-HERE = Path(__file__).parent
-
 
 @pytest.fixture(scope="module")
-def node():
-    command = [program("node"), "--experimental-websocket"]
-    require((HERE / "node_modules/@medplum/core").is_dir(), "Medplum is not installed: run `make interop`")
-    return command
+def medplum():
+    with node_server("server.mjs") as url, httpx.Client(base_url=url, trust_env=False, timeout=60) as http:
+        for resource in (resource for sample in PATIENTS for resource in sample.resources(NOW)):
+            http.put(f"/{resource['resourceType']}/{resource['id']}", json=resource).raise_for_status()
+        yield url
 
 
-@pytest.fixture(scope="module")
-def medplum(node):
-    with subprocess.Popen([*node, HERE / "server.mjs"], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url = server.stdout.readline().strip()
-            with httpx.Client(base_url=url, trust_env=False, timeout=60) as http:
-                for resource in (resource for sample in PATIENTS for resource in sample.resources(NOW)):
-                    http.put(f"/{resource['resourceType']}/{resource['id']}", json=resource).raise_for_status()
-            yield url
-        finally:
-            server.terminate()
-
-
-def test_medplums_prefetch_and_our_own_fetch_give_the_same_right_cards(node, medplum, serve):
+def test_medplums_prefetch_and_our_own_fetch_give_the_same_right_cards(medplum, serve):
     labcue = serve(fhir={"allowed": [medplum], "timeout_seconds": 60})
-    command = [*node, HERE / "client.mjs", medplum, str(labcue.base_url).rstrip("/"), *TOPICS]
+    command = node("client.mjs", medplum, str(labcue.base_url).rstrip("/"), *TOPICS)
     run = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert run.returncode == 0, run.stderr
     answers = json.loads(run.stdout)
@@ -55,19 +39,10 @@ def test_medplums_prefetch_and_our_own_fetch_give_the_same_right_cards(node, med
         assert not any("not available" in card["detail"] for card in prefetched)
 
 
-def test_every_order_that_we_write_passes_three_validators(node, tmp_path):
+def test_every_order_that_we_write_passes_three_validators():
     own = Site(orders={"rasi": {"system": "urn:oid:1.2.3", "code": "42", "display": "Ramipril"}})
     orderer = Orderer("p1", "PractitionerRole/d1", "e1", NOW)
     drafts = [draft_order(name, "A reason.", orderer, Site(), urgent=True) for name in ORDERS]
     drafts.append(draft_order("rasi", "A reason.", orderer._replace(user="", encounter=None), own))
-    for n, draft in enumerate([*drafts, drafts[0] | {"intent": "maybe", "dose": 1}]):
-        (tmp_path / f"{n}.json").write_text(json.dumps(draft))
-    for draft in drafts:
-        get_fhir_model_class(draft["resourceType"]).model_validate(draft)
-        assert "dosageInstruction" not in draft
-    files = [f"{n}.json" for n in range(len(drafts) + 1)]
-    run = subprocess.run([*node, HERE / "validate.mjs", *files], capture_output=True, text=True, timeout=300)
-    *ours, broken = map(json.loads, run.stdout.splitlines())
-    assert [(report["medplum"], report["fhir"]) for report in ours] == [([], [])] * len(drafts)
-    assert broken["medplum"]
-    assert broken["fhir"]
+    assert_valid_fhir(drafts)
+    assert not any("dosageInstruction" in draft for draft in drafts)

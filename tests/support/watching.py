@@ -1,6 +1,7 @@
 """A watcher that polls when a test says so. Each poll is a new process's: only the database is kept."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 from labcue.cds.database import alert_log, feed_log
@@ -47,7 +48,9 @@ class Watching:
                 finally:
                     watcher.store.close()
 
-        return asyncio.run(run())
+        # Playwright keeps a loop running in the test's own thread.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, run()).result()
 
     def once(self):
         return self.run(Watcher.once)

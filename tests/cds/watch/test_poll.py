@@ -85,7 +85,7 @@ def test_a_result_stamped_in_the_future_does_not_move_the_cursor_there(watch, se
 
 @pytest.mark.parametrize("answer", [(400, {}, {}), (503, {}, ""), (200, {}, "<html>Sign in</html>")])
 def test_a_failed_feed_shows_as_failed_and_moves_no_cursor(watch, server, answer):
-    watch.draw({})
+    watch.draw(NORMAL)
     watch.poll()
     before, server.page_size = watch.state.cursor, 2
     watch.wait(minutes=30)
