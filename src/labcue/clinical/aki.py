@@ -36,24 +36,23 @@ class Injury:
         return 2 if _reaches(ratio, 2) else 1
 
 
-def recent_injuries(chart: Snapshot) -> list[Injury]:
-    """Each creatinine of the last 90 days that meets the definition, oldest first."""
-    history = list(chart.results("creatinine", RECOVERY + YEAR))[::-1]
+def recent_injuries(chart: Snapshot, within: timedelta = RECOVERY) -> list[Injury]:
+    """Each creatinine of that time that meets the definition, oldest first."""
+    history = list(chart.results("creatinine", within + YEAR))[::-1]
     # A bound counts only on the side where it settles the matter.
     baselines = [result for result in history if result.comparator in (None, "<", "<=")]
-    recent = [r for r in history if r.time >= chart.at - RECOVERY and r.comparator in (None, ">", ">=")]
+    recent = [r for r in history if r.time >= chart.at - within and r.comparator in (None, ">", ">=")]
     return [injury for result in recent if (injury := _injury(result, baselines))]
 
 
-def current_injury(chart: Snapshot, injuries: list[Injury]) -> Injury | None:
+def current_injury(chart: Snapshot) -> Injury | None:
     """An injury of the last week from which the newest creatinine has not come back."""
     newest = chart.latest("creatinine", WEEK)
-    this_week = [injury for injury in injuries if injury.creatinine.time >= chart.at - WEEK]
-    if newest is None or newest.comparator in ("<", "<=") or not this_week:
+    if newest is None or newest.comparator in ("<", "<="):
         return None
     lasting = [
         replace(injury, creatinine=newest)
-        for injury in this_week
+        for injury in recent_injuries(chart, WEEK)
         if _reaches(newest.value - injury.baseline, RISE) or _reaches(newest.value / injury.baseline, RATIO)
     ]
     if not lasting:
@@ -71,14 +70,15 @@ def has_baseline(chart: Snapshot, time: datetime) -> bool:
 
 
 def _injury(result: Result, history: list[Result]) -> Injury | None:
-    year = [r for r in between(history, result.time - YEAR, result.time) if r.time < result.time]
-    week = [r for r in year if r.time >= result.time - WEEK]
-    if week:
+    def before(span: timedelta) -> list[Result]:
+        return [r for r in between(history, result.time - span, result.time) if r.time < result.time]
+
+    if week := before(WEEK):
         lowest = min(r.value for r in week)
         risen = any(_reaches(result.value - r.value, RISE) for r in week if r.time >= result.time - TWO_DAYS)
         if risen or _reaches(result.value / lowest, RATIO):
             return Injury(result, lowest, distant_baseline=False, possible=False)
-    elif year and _reaches(result.value / (usual := median(r.value for r in year)), RATIO):
+    elif (year := before(YEAR)) and _reaches(result.value / (usual := median(r.value for r in year)), RATIO):
         return Injury(result, usual, distant_baseline=True, possible=True)
     return None
 

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from labcue.clinical.care import CareEntry
 from labcue.clinical.corrections import reconcile
 from labcue.clinical.derived import Series, with_derived
 from labcue.clinical.person import Person
 from labcue.clinical.results import ALWAYS, NEVER, Fault, Result, SetAside, Standing
-from labcue.clinical.stays import Stay, closed
+from labcue.clinical.stays import Stay, Whereabouts, closed
 
 # A lab's clock may run a little ahead of ours.
 CLOCK_SKEW = timedelta(minutes=5)
@@ -38,7 +39,7 @@ class Diagnosis:
     hints: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Chart:
     patient: str
     person: Person
@@ -52,6 +53,18 @@ class Chart:
     care: Sequence[CareEntry]
     # Sections and analytes that were not fetched, or only in part. That differs from "none found".
     unknown: frozenset[str]
+
+    @cached_property
+    def whereabouts(self) -> Whereabouts:
+        return Whereabouts(self.stays)
+
+    @cached_property
+    def by_condition(self) -> dict[str, list[Diagnosis]]:
+        found = defaultdict(list)
+        for entry in self.diagnoses:
+            for condition in entry.conditions:
+                found[condition].append(entry)
+        return dict(found)
 
 
 def build_chart(

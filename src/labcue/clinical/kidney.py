@@ -73,15 +73,17 @@ class KidneyFindings:
     silent: str | None = None
 
 
+def silenced_by(chart: Snapshot) -> str | None:
+    """Why not even an acute injury is looked for."""
+    return "died" if chart.has_died else "child" if is_child(chart) else "dialysis" if is_on_dialysis(chart) else None
+
+
 def kidney_findings(chart: Snapshot, risk: float | None, region: Region) -> KidneyFindings:
-    if chart.has_died or is_child(chart):
-        return KidneyFindings(silent="died" if chart.has_died else "child")
-    if is_on_dialysis(chart):
-        return KidneyFindings(silent="dialysis")
+    if silent := silenced_by(chart):
+        return KidneyFindings(silent=silent)
     egfr, uacr = _staging_egfr(chart), chart.latest("uacr", STAGING_AGE)
     hospice = chart.has("hospice")
-    injuries = aki.recent_injuries(chart)
-    if injury := aki.current_injury(chart, injuries):
+    if injury := aki.current_injury(chart):
         end_stage = chart.has("end_stage_kidney")
         return KidneyFindings(
             egfr, uacr, injury=injury, end_stage=end_stage, urgent=_urgent(chart, ckd=False), hospice=hospice
@@ -91,6 +93,7 @@ def kidney_findings(chart: Snapshot, risk: float | None, region: Region) -> Kidn
     if is_pregnant(chart):
         return KidneyFindings(egfr, uacr, silent="pregnant")
 
+    injuries = aki.recent_injuries(chart)
     gs, as_ = kdigo.g_stages(egfr), kdigo.a_stages(uacr)
     diagnosed = chart.has("ckd")
     ckd = diagnosed or is_low(egfr) or is_raised(uacr)

@@ -8,7 +8,7 @@ from labcue.clinical.care import Care
 from labcue.clinical.chart import CLOCK_SKEW, DIAGNOSES, Chart, Diagnosis
 from labcue.clinical.derived import between
 from labcue.clinical.results import ALWAYS, Fault, Result, SetAside
-from labcue.clinical.stays import Setting, setting_at
+from labcue.clinical.stays import Setting
 
 
 class Snapshot:
@@ -47,7 +47,7 @@ class Snapshot:
                 yield {name: results[time] for name, results in zip(analytes, by_time, strict=True)}
 
     def setting(self, time: datetime) -> Setting:
-        return setting_at(self.chart.stays, time)
+        return self.chart.whereabouts.at(time)
 
     def set_aside(self, analytes: Collection[str], within: timedelta) -> list[SetAside]:
         """What was set aside among these analytes, with the entries of no known analyte or time."""
@@ -60,7 +60,7 @@ class Snapshot:
         ]
 
     def diagnoses(self, condition: str) -> list[Diagnosis]:
-        return [entry for entry in self._diagnoses if condition in entry.conditions]
+        return [entry for entry in self.chart.by_condition.get(condition, ()) if entry.known <= self.at]
 
     def ever_had(self, condition: str, lookback: timedelta | None = None) -> bool:
         """A diagnosis without a date is within any look-back. False is also the answer when diagnoses are unknown."""

@@ -1,9 +1,11 @@
 """Where the patient was at a time, which gives a result its setting."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import IntEnum
+from itertools import accumulate
 
 from labcue.clinical.results import NEVER
 
@@ -48,5 +50,18 @@ def is_overnight(start: datetime, end: datetime) -> bool:
     return end - start >= SHORTEST_NIGHT and end.astimezone(start.tzinfo).date() > start.date()
 
 
-def setting_at(stays: Sequence[Stay], time: datetime) -> Setting:
-    return max((stay.setting for stay in stays if stay.start <= time <= stay.end), default=Setting.HOME)
+class Whereabouts:
+    """The setting at any time. A stay holds both of its ends."""
+
+    def __init__(self, stays: Sequence[Stay]) -> None:
+        self._stays = sorted(stays, key=lambda stay: stay.start)
+        self._starts = [stay.start for stay in self._stays]
+        self._latest_ends = list(accumulate((stay.end for stay in self._stays), max))
+
+    def at(self, time: datetime) -> Setting:
+        setting, n = Setting.HOME, bisect_right(self._starts, time) - 1
+        while n >= 0 and self._latest_ends[n] >= time:
+            if self._stays[n].setting > setting and self._stays[n].end >= time:
+                setting = self._stays[n].setting
+            n -= 1
+        return setting

@@ -15,7 +15,8 @@ from labcue.model_store.bundle import Bundle
 from labcue.model_store.explain import changed_row
 from labcue.model_store.moments import moments
 from labcue.model_store.needs import Needs, needs_of
-from labcue.model_store.rules import apply_rules
+from labcue.model_store.own_scores import OwnScores
+from labcue.model_store.rules import Ruling, apply_rules
 from labcue.model_store.scoring import Scored, score_all
 from labcue.model_store.selection import Selected, select
 from labcue.model_store.unusable import unusable_results
@@ -36,13 +37,14 @@ def assess(
 ) -> Iterator[Assessment]:
     """Unless `explain`, there are no reasons and no next test, which are most of the work."""
     needs = needs_of(bundle.manifest)
-    snapshots = (Snapshot(chart, time) for chart in charts for time in _times(chart, bundle, at, now))
+    histories = ((chart, OwnScores(chart, bundle, now)) for chart in charts)
+    snapshots = ((Snapshot(chart, time), own) for chart, own in histories for time in _times(chart, bundle, at, now))
     while batch := list(islice(snapshots, BATCH)):
-        selections = [select(chart, bundle.manifest) for chart in batch]
-        for chart, selected, scored in zip(
-            batch, selections, score_all(bundle, selections, explain=explain), strict=True
-        ):
-            yield _assessment(chart, bundle, needs, selected, scored, region)
+        selections = [select(chart, bundle.manifest) for chart, _ in batch]
+        scores = score_all(bundle, selections, explain=explain)
+        for (chart, own), selected, scored in zip(batch, selections, scores, strict=True):
+            ruling = apply_rules(chart, bundle, selected, scored, region, own)
+            yield _assessment(chart, bundle, needs, selected, scored, ruling)
 
 
 def _times(chart: Chart, bundle: Bundle, at: When, now: datetime) -> list[datetime]:
@@ -55,9 +57,8 @@ def _times(chart: Chart, bundle: Bundle, at: When, now: datetime) -> list[dateti
 
 
 def _assessment(
-    chart: Snapshot, bundle: Bundle, needs: Needs, selected: Selected, scored: Scored, region: Region
+    chart: Snapshot, bundle: Bundle, needs: Needs, selected: Selected, scored: Scored, ruling: Ruling
 ) -> Assessment:
-    ruling = apply_rules(chart, bundle, selected, scored, region)
     return Assessment(
         patient=chart.chart.patient,
         manifest=bundle.manifest,

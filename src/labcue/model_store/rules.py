@@ -1,6 +1,5 @@
 """Where a model's score meets the clinical rules that go with it."""
 
-from datetime import datetime
 from typing import NamedTuple
 
 from labcue.clinical import kidney_care, mortality, sepsis
@@ -11,10 +10,10 @@ from labcue.clinical.snapshot import Snapshot
 from labcue.model_store.assessment import Findings
 from labcue.model_store.bundle import Bundle
 from labcue.model_store.manifest import Level
-from labcue.model_store.moments import moments
 from labcue.model_store.next_test import LIKELY, NextTest, next_tests
-from labcue.model_store.scoring import Scored, score_all
-from labcue.model_store.selection import Selected, select
+from labcue.model_store.own_scores import OwnScores
+from labcue.model_store.scoring import Scored
+from labcue.model_store.selection import Selected
 
 
 class Ruling(NamedTuple):
@@ -24,11 +23,13 @@ class Ruling(NamedTuple):
     next_tests: tuple[NextTest, ...] = ()
 
 
-def apply_rules(chart: Snapshot, bundle: Bundle, selected: Selected, scored: Scored, region: Region) -> Ruling:
+def apply_rules(
+    chart: Snapshot, bundle: Bundle, selected: Selected, scored: Scored, region: Region, own: OwnScores
+) -> Ruling:
     level = scored.score.level if scored.score else None
     match bundle.manifest.rules:
         case "sepsis":
-            return _sepsis(chart, bundle, selected, scored)
+            return _sepsis(chart, selected, scored, own)
         case "kidney":
             return _kidney(chart, scored, region)
         case "mortality":
@@ -46,35 +47,11 @@ def _kidney(chart: Snapshot, scored: Scored, region: Region) -> Ruling:
     return Ruling(None, findings, plan, tuple(tests))
 
 
-def _sepsis(chart: Snapshot, bundle: Bundle, selected: Selected, scored: Scored) -> Ruling:
+def _sepsis(chart: Snapshot, selected: Selected, scored: Scored, own: OwnScores) -> Ruling:
     score = scored.score
     level = score.level if score else None
-    baseline = _own_baseline(chart, bundle, selected) if level and chart.has("blood_cancer") else None
+    baseline = own.baseline(chart.at, selected) if level and chart.has("blood_cancer") else None
     if score and not sepsis.counts_as_alert(score.adjusted, baseline):
         level = None
     findings = sepsis.sepsis_findings(chart, own_baseline=baseline)
     return Ruling(level, findings, sepsis.sepsis_plan(chart, flagged=level is not None))
-
-
-def _own_baseline(chart: Snapshot, bundle: Bundle, current: Selected) -> float | None:
-    """The highest score among the patient's earlier draws of the last 30 days."""
-    manifest = bundle.manifest
-    drawn = _drawn(bundle, current)
-    times = [t for t in moments(chart.chart, manifest, chart.at) if chart.at - sepsis.HISTORY <= t < chart.at]
-    earlier = [select(Snapshot(chart.chart, time), manifest) for time in times]
-    # A result that has since been corrected is no baseline.
-    standing = [
-        selected
-        for selected in earlier
-        if not selected.refusal
-        and _drawn(bundle, selected) <= drawn - sepsis.EPISODE
-        and all(result.replaced > chart.at for result in selected.results.values())
-    ]
-    return max(
-        (scored.score.adjusted for scored in score_all(bundle, standing, explain=False) if scored.score), default=None
-    )
-
-
-def _drawn(bundle: Bundle, selected: Selected) -> datetime:
-    needed = bundle.manifest.needed_results
-    return max(selected.results[spec.name].time for spec in needed if spec.name in selected.results)

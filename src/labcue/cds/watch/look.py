@@ -1,5 +1,6 @@
 """One look at one patient: the chart, its timeline, and what that means for the alerts."""
 
+import asyncio
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -25,13 +26,12 @@ from labcue.model_store.assess import assess
 from labcue.model_store.assessment import Assessment
 from labcue.model_store.bundle import Bundle
 from labcue.model_store.needs import needs_of
+from labcue.model_store.timeline import Timeline
 
 WATCHED: tuple[ServiceId, ...] = ("sepsis", "kidney")
 HISTORY = sepsis.HISTORY
 # What raises no alert, and must not pass for a quiet patient either.
 NOTICES = ("sepsisnotassessed", "kidneynotassessed", "neutropenia")
-
-Timeline = dict[Signal, Assessment]
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Look:
 
 class Looker:
     def __init__(self, bundles: dict[ServiceId, Bundle], source: Source, silent: list[str]) -> None:
-        self._silent = silent
+        self._silent, self._turn = silent, asyncio.Lock()
         self._bundles, self._source = {name: bundles[name] for name in WATCHED}, source
         needs = needs_of(bundles["sepsis"].manifest)
         self.analytes = (*needs.analytes, "creatinine")
@@ -69,14 +69,14 @@ class Looker:
         """`start` is when watching began. Raises FetchError or InputError if the results cannot be read."""
         gathering = self._source.gathering(due.id)
         chart = await self._chart(gathering, self._results)
-        timelines, present = self._assess(chart, start, gathering.now)
         # Diagnoses and stays only ever take a signal away, so most patients need no more requests.
-        is_quiet = not any(signal.rank for its in timelines.values() for signal in its)
-        if not is_quiet or due.alerts or any(self._notice(assessment) for assessment in present.values()):
-            chart = await self._chart(gathering, self._context)
-            timelines, present = self._assess(chart, start, gathering.now)
+        found = None if due.alerts else await self._assess(chart, start, gathering.now)
+        if found and self._is_quiet(*found):
+            timelines = found[0]
+            present = {name: replace(a, unknown=[DIAGNOSES, ENCOUNTERS]) for name, a in found[1].items()}
         else:
-            present = {name: replace(a, unknown=[DIAGNOSES, ENCOUNTERS]) for name, a in present.items()}
+            chart = await self._chart(gathering, self._context)
+            timelines, present = await self._assess(chart, start, gathering.now)
 
         now, patient = gathering.now, Snapshot(chart, gathering.now)
         items = [item.resource for page in gathering.pages for item in page.items]
@@ -84,7 +84,7 @@ class Looker:
             metrics.count_assessment(name, "poll", assessment)
         return Look(
             snapshots.label(gathering),
-            {name: self._changes(name, its, chart, due, start, now) for name, its in timelines.items()},
+            {name: self._changes(name, its, due, now) for name, its in timelines.items()},
             [self._review(name, chart, timelines[name], assessment) for name, assessment in present.items()],
             has_died=patient.has_died,
             in_hospice=patient.has("hospice"),
@@ -98,29 +98,31 @@ class Looker:
         gathering.now = self._source.now
         return gathering.built()
 
-    def _assess(
+    async def _assess(
         self, chart: Chart, start: datetime, now: datetime
     ) -> tuple[dict[str, Timeline], dict[str, Assessment]]:
-        since = max(start, now - HISTORY)
-        timelines = {str(name): dict(timeline.replay(chart, b, since, now)) for name, b in self._bundles.items()}
-        return timelines, {
-            name: next(assess([chart], b, now, now=now, explain=name == "sepsis")) for name, b in self._bundles.items()
-        }
+        # One chart for each turn of the event loop, so that a backlog cannot starve the poll, the lease or the pages.
+        async with self._turn:
+            await asyncio.sleep(0)
+            since, bundles = max(start, now - HISTORY), self._bundles.items()
+            timelines = {str(name): Timeline(chart, bundle, since, now) for name, bundle in bundles}
+            return timelines, {n: next(assess([chart], b, now, now=now, explain=n == "sepsis")) for n, b in bundles}
 
-    def _changes(
-        self, service: str, its: Timeline, chart: Chart, due: Due, start: datetime, now: datetime
-    ) -> list[tuple[Change, Json | None]]:
-        found = alerts.episodes(list(its), chart.visits, timeline.LASTS[service])
+    def _is_quiet(self, timelines: dict[str, Timeline], present: dict[str, Assessment]) -> bool:
+        has_signal = any(signal.rank for its in timelines.values() for signal in its.signals)
+        return not (has_signal or any(map(self._notice, present.values())))
+
+    def _changes(self, service: str, its: Timeline, due: Due, now: datetime) -> list[tuple[Change, Json | None]]:
         news_from = due.news_from or now - timedelta(days=1)
         changes = alerts.changes(
-            found, due.alerts.get(service, []), news_from=news_from, seen_from=now - HISTORY, now=now
+            its.episodes(), due.alerts.get(service, []), news_from=news_from, seen_from=now - HISTORY, now=now
         )
         return [
             (change, self._body(service, change.episode.peak, its) if change.episode else None) for change in changes
         ]
 
     def _body(self, service: str, signal: Signal, its: Timeline) -> Json:
-        assessment = its[signal]
+        assessment = its.explained(signal)
         card = next(
             card for card in cards_for(assessment, self._source.site.timezone) if card.topic in ("sepsis", "aki")
         )
@@ -148,7 +150,7 @@ class Looker:
     def _review(self, service: str, chart: Chart, its: Timeline, present: Assessment) -> Review:
         body: Json = {"series": snapshots.series(chart, present.at, self.analytes)}
         if service == "sepsis":
-            risks = [[instant(signal.known), a.score.risk] for signal, a in its.items() if a.score]
+            risks = [[instant(signal.known), risk] for signal, risk in its.signals.items()]
             body = snapshots.assessed(present, self._source.site) | {"risks": risks}
         notice = None if service in self._silent else self._notice(present)
         return Review(service, "poll", 1 if notice else 0, notice, body)
