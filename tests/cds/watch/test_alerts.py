@@ -6,7 +6,7 @@ import pytest
 
 from labcue.cds.watch.watcher import Watcher
 from labcue.clinical.alerts import Status
-from tests.support.resources import NORMAL, NOW, SEPTIC, ago, condition, count, encounter, icu_stay, lab
+from tests.support.resources import NORMAL, NOW, SEPTIC, ago, concept, condition, count, encounter, icu_stay, lab
 from tests.support.scoring import score
 from tests.support.watching import ELEVATED, OLDER
 
@@ -199,4 +199,14 @@ def test_retention_keeps_an_open_alert(database, watch):
     assert watch.poll() == RAISED
     watch.answer(Status.DISMISSED)
     watch.wait(days=21)
+    assert watch.poll() == []
+
+
+def test_a_count_drawn_in_the_icu_raises_nothing_when_it_is_first_seen_days_after_the_move_to_a_ward(watch, server):
+    watch.poll()
+    icu = concept("http://terminology.hl7.org/CodeSystem/v3-RoleCode", "ICU")
+    place = {"location": {"reference": "Location/w7"}, "period": {"start": ago(1), "end": ago(hours=-2)}}
+    server.put({"resourceType": "Location", "id": "w7", "type": [icu]}, encounter("IMP", ago(2), location=[place]))
+    watch.draw()
+    watch.wait(days=3)
     assert watch.poll() == []

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qs, quote
 
 import msgspec
@@ -12,7 +12,6 @@ import msgspec
 from labcue.cds.charts.queries import Query
 from labcue.clinical.care import Kind
 from labcue.clinical.chart import LOCATIONS, Chart
-from labcue.clinical.populations import FRESH_COUNT
 from labcue.connectors.client import FhirClient
 from labcue.connectors.fhir import times, views
 from labcue.connectors.fhir.bundles import Document, read_document
@@ -22,7 +21,7 @@ from labcue.errors import FetchError, PassingError
 
 log = logging.getLogger(__name__)
 
-MOST_LOCATIONS, MOST_MEDICATIONS = 20, 50
+MOST_LOCATIONS, MOST_MEDICATIONS = 60, 50
 
 
 @dataclass
@@ -55,8 +54,11 @@ class Gathering:
     def built(self) -> Chart:
         return self.collector.live_chart(self.patient, self.now, frozenset(self._unknown))
 
-    async def fetch(self, queries: list[Query], *, needs_wards: bool) -> None:
-        """Raises FetchError when a required input may be incomplete. A further call adds to the chart."""
+    async def fetch(self, queries: list[Query], *, wards: timedelta | None = None) -> None:
+        """Raises FetchError when a required input may be incomplete. A further call adds to the chart.
+
+        `wards` is how far back an ICU stay must be recognised.
+        """
         answers = await asyncio.gather(*map(self._answer, queries))
         collector, unknown = self.collector, self._unknown
         for query, answer in zip(queries, answers, strict=True):
@@ -73,7 +75,7 @@ class Gathering:
                 if query.covers and query.covers[0] in tuple(Kind) and any(i.resource is None for i in page.items):
                     unknown.update(query.covers)
                 collector.add(page, about=self.patient)
-        if needs_wards and not await self._read_wards(collector) and not self.site.icu_locations:
+        if wards and not await self._read_wards(collector, self.now - wards) and not self.site.icu_locations:
             unknown.add(LOCATIONS)
         await self._read_medications(collector)
 
@@ -159,12 +161,12 @@ class Gathering:
             async with asyncio.timeout_at(self._deadline):
                 await asyncio.gather(*map(read, sorted(collector.unread_medications(self.patient))[:MOST_MEDICATIONS]))
 
-    async def _read_wards(self, collector: Collector) -> bool:
-        """Reads the Locations of the last day's stays, up from bed to unit. Says whether it has them all."""
+    async def _read_wards(self, collector: Collector, since: datetime) -> bool:
+        """Reads the Locations of the stays since then, up from bed to unit. Says whether it has them all."""
         asked: set[str] = set()
         try:
             async with asyncio.timeout_at(self._deadline):
-                while unread := collector.unread_locations(self.patient, self.now - FRESH_COUNT):
+                while unread := collector.unread_locations(self.patient, since):
                     if unread & asked or len(asked := asked | unread) > MOST_LOCATIONS:
                         return False
                     for id in sorted(unread):

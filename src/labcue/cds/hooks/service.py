@@ -16,6 +16,7 @@ from labcue.cds.database.journal import Journal
 from labcue.cds.hooks.wire import Feedback, HookRequest, Json, OverrideReason, wire_card
 from labcue.cds.output.records import record
 from labcue.cds.settings import Service, ServiceId, Settings
+from labcue.clinical.populations import FRESH_COUNT
 from labcue.connectors.client import FhirClient
 from labcue.connectors.credentials import Bearer
 from labcue.connectors.fhir.bundles import Document
@@ -111,7 +112,7 @@ class HookService:
         if drafts:
             selections = request.context.selections if request.hook == "order-select" else None
             gathering.collector.add_drafts(drafts, request.patient, selections)
-        await gathering.fetch(self._queries, needs_wards="icu" in self._bundle.manifest.excluded)
+        await gathering.fetch(self._queries, wards=FRESH_COUNT if "icu" in self._bundle.manifest.excluded else None)
         [assessment] = assess([gathering.built()], self._bundle, now, now=now, region=site.kfre_region)
         return assessment
 

@@ -17,6 +17,7 @@ from labcue.cds.watch.source import Source
 from labcue.clinical import aki, alerts, sepsis
 from labcue.clinical.alerts import Change, Signal
 from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, Chart
+from labcue.clinical.populations import FRESH_COUNT
 from labcue.clinical.snapshot import Snapshot
 from labcue.connectors.feed import fingerprint
 from labcue.connectors.fhir import views
@@ -94,7 +95,7 @@ class Looker:
         )
 
     async def _chart(self, gathering: Gathering, queries: list[Query]) -> Chart:
-        await gathering.fetch(queries, needs_wards=queries is self._context)
+        await gathering.fetch(queries, wards=HISTORY + FRESH_COUNT if queries is self._context else None)
         gathering.now = self._source.now
         return gathering.built()
 

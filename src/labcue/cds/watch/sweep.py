@@ -105,7 +105,7 @@ class Sweep:
         site, found = self._source.site, []
         for service in SWEPT:
             bundle, gathering = self._bundles[service], self._source.gathering(patient)
-            await gathering.fetch(queries_for(needs_of(bundle.manifest), site), needs_wards=False)
+            await gathering.fetch(queries_for(needs_of(bundle.manifest), site))
             if passing := [error for error in gathering.failures if isinstance(error, PassingError)]:
                 raise passing[0]
             chart, now = gathering.built(), gathering.now
