@@ -41,6 +41,10 @@ class PassingError(FetchError):
     """It may well work if it is tried again."""
 
 
+class GoneError(FetchError):
+    """The server does not have it."""
+
+
 class DatabaseError(LabcueError):
     """The database is down or cannot be read. The message holds no password or patient data."""
 

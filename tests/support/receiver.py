@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from fastapi import FastAPI, Request, Response
 from standardwebhooks import Webhook
+from starlette.requests import ClientDisconnect
 
 from labcue.cds.listening import in_background, listen
 
@@ -29,6 +30,9 @@ class Receiver:
     @contextmanager
     def running(self):
         app = FastAPI()
+
+        # A watcher that is killed hangs up.
+        app.add_exception_handler(ClientDisconnect, lambda *_: Response(status_code=400))
 
         @app.post("/")
         async def receive(request: Request):

@@ -16,6 +16,8 @@ from labcue.clinical.stays import Stay
 REARM = timedelta(hours=72)
 # From the emergency department to a ward is one encounter, also with a gap between the two records.
 HANDOVER = timedelta(hours=1)
+# Sepsis `high`, and AKI from stage 2.
+NOTIFIED_FROM = 2
 
 
 class Status(StrEnum):
@@ -64,6 +66,8 @@ class Alert(NamedTuple):
     rank: int
     first: datetime
     last: datetime
+    # The results of its highest draw.
+    sources: tuple[str, ...] = ()
 
 
 class Change(NamedTuple):
@@ -72,6 +76,10 @@ class Change(NamedTuple):
     episode: Episode | None
     # A status, "lowered", or None if only the episode's span has moved.
     event: str | None
+
+    @property
+    def takes_back(self) -> bool:
+        return self.event in (Status.WITHDRAWN, "lowered")
 
 
 def episodes(signals: Sequence[Signal], visits: Sequence[Stay], lasts: timedelta) -> list[Episode]:
@@ -101,6 +109,9 @@ def changes(
     its_episode = {a: next((e for e in found if e.first <= a.last and a.first <= e.last), None) for a in standing}
     yield from (
         Change(a, None, Status.WITHDRAWN) for a, e in its_episode.items() if not e and a.status != Status.CLOSED
+    )
+    yield from (
+        Change(a, None, Status.CLOSED) for a in alerts if a.status is Status.ACKNOWLEDGED and a.last < seen_from
     )
     for episode in found:
         # A late result can join two episodes. The alert that went further carries on.

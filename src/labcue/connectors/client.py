@@ -13,7 +13,7 @@ import msgspec
 import tenacity
 
 from labcue.connectors.fhir.bundles import Document, read_document
-from labcue.errors import FetchError, PassingError
+from labcue.errors import FetchError, GoneError, PassingError
 
 LARGEST = 50 * 2**20
 MOST_REDIRECTS = 3
@@ -123,7 +123,7 @@ class FhirClient:
     async def _wait_out_pause(self) -> None:
         while self._pause and not self._pause.done():
             if (left := self._paused_until - asyncio.get_running_loop().time()) > LONGEST_WAIT:
-                raise FetchError(f"the server has asked for a pause, of which {left:.0f} s are left")
+                raise PassingError(f"the server has asked for a pause, of which {left:.0f} s are left")
             await asyncio.shield(self._pause)
 
     async def _body(self, response: httpx.Response) -> bytes:
@@ -134,7 +134,7 @@ class FhirClient:
                 self._pause, self._paused_until = asyncio.ensure_future(self._sleep(seconds)), now + seconds
             raise PassingError(f"the server answered {status}")
         if status != 200 and (response.request.method == "GET" or not response.is_success):
-            raise FetchError(f"the server answered {status}")
+            raise (GoneError if status in (404, 410) else FetchError)(f"the server answered {status}")
         body = bytearray()
         async for chunk in response.aiter_bytes():
             body += chunk

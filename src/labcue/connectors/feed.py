@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from labcue.connectors.site import Site
 
 # Longer than FHIR's 64 characters, which Epic exceeds; and with nothing that means anything in a URL.
 PATIENT_ID = re.compile(r"(?!\.+\Z)[A-Za-z0-9._~-]{1,1024}")
+HALF = 8
 
 
 class Arrival(NamedTuple):
@@ -27,8 +28,17 @@ class Arrival(NamedTuple):
 
 
 def fingerprint(observation: views.Observation) -> bytes:
-    """Of its id, version and content together: Epic has no version, and Azure's times can run backwards."""
-    return hashlib.blake2b(msgspec.json.encode(observation), digest_size=16).digest()
+    """Of its id, and then of its version and content: Epic has no version, and Azure's times can run backwards."""
+    content = msgspec.json.encode(observation)
+    parts = (observation.id.encode() if observation.id else content, content)
+    return b"".join(hashlib.blake2b(part, digest_size=HALF).digest() for part in parts)
+
+
+def lags(shown: Sequence[bytes], held: set[bytes]) -> bool:
+    """Whether a chart lacks a result that the feed has shown, or holds an earlier version. `shown` is oldest first."""
+    newest = set({mark[:HALF]: mark for mark in shown}.values())
+    present = {mark[:HALF] for mark in held - (set(shown) - newest)}
+    return any(mark[:HALF] not in present for mark in newest)
 
 
 def arrivals(page: Document, site: Site) -> Iterator[Arrival]:

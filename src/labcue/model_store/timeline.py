@@ -1,11 +1,12 @@
 """A chart replayed: what the sepsis model and the AKI rule said each time that a result became known."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
+from typing import NamedTuple
 
 from labcue.clinical import aki, alerts
-from labcue.clinical.alerts import Signal
+from labcue.clinical.alerts import Alert, Signal
 from labcue.clinical.chart import Chart
 from labcue.clinical.kidney import KidneyFindings, silenced_by
 from labcue.clinical.populations import FRESH_COUNT
@@ -22,37 +23,96 @@ LASTS = {"sepsis": FRESH_COUNT, "kidney": aki.WEEK}
 LEVELS = {"sepsis": ("elevated", "high"), "kidney": ("stage 1", "stage 2", "stage 3")}
 
 
-class Timeline:
-    """Where the model abstains or does not apply there is no signal, and so no "below the threshold" either."""
+class Era(NamedTuple):
+    """A bundle, and from when it was the one in use."""
 
-    def __init__(self, chart: Chart, bundle: Bundle, since: datetime, now: datetime) -> None:
-        self._chart, self._bundle, self._since, self._now = _as_it_stands(chart), bundle, since, now
-        # Each with the model's risk, if it has one.
-        self.signals = dict(self._scores() if bundle.manifest.rules == "sepsis" else self._injuries())
+    start: datetime
+    bundle: Bundle
+
+
+class Moment(NamedTuple):
+    chart: Chart
+    bundle: Bundle
+    at: datetime
+    risk: float | None
+
+
+class Timeline:
+    """Where the model abstains or does not apply there is no signal, and so no "below the threshold" either.
+
+    Each result is judged by the bundle of its time, so a new model withdraws no alert of the old one.
+    """
+
+    def __init__(self, chart: Chart, eras: Sequence[Era], since: datetime, now: datetime) -> None:
+        self._chart, self._eras, self._since, self._now = chart, eras, since, now
+        self._rules = eras[-1].bundle.manifest.rules or ""
+        self._corrected: dict[str, datetime] = {}
+        self.signals = dict(self._replay(self._redated(lambda result: result.standing is Standing.CORRECTED)))
 
     def episodes(self) -> list[alerts.Episode]:
-        return alerts.episodes(list(self.signals), self._chart.visits, LASTS[self._bundle.manifest.rules or ""])
+        return alerts.episodes(list(self.signals), self._chart.visits, LASTS[self._rules])
+
+    def uphold(self, standing: Sequence[Alert]) -> None:
+        """Adds what the draws of these alerts say as of their own time.
+
+        A server keeps only a result's last `issued`, which for the final version may be after a move to the ICU.
+        """
+        for signal, moment in self._replay(self._redated(lambda _: True)):
+            for alert in standing:
+                if signal.rank and alert.first <= signal.drawn <= alert.last:
+                    self.signals.setdefault(signal._replace(rank=min(signal.rank, alert.rank)), moment)
 
     def explained(self, signal: Signal) -> Assessment:
-        return next(assess([self._chart], self._bundle, signal.known, now=self._now))
+        chart, bundle, at, _ = self.signals[signal]
+        return next(assess([chart], bundle, at, now=self._now))
 
-    def _scores(self) -> Iterator[tuple[Signal, float | None]]:
-        chart, manifest = self._chart, self._bundle.manifest
-        markers = [r.known for spec in manifest.inputs if spec.marker for r in chart.results.get(spec.name, ())]
-        times = self._within([*moments(chart, manifest, self._now), *markers])
-        for assessment in assess([chart], self._bundle, times, now=self._now, explain=False):
-            if assessment.score:
-                drawn = evidence(assessment)[0].time
-                yield Signal(drawn, assessment.at, RANK[assessment.level]), assessment.score.risk
+    def _redated(self, was_always_known: Callable[[Result], bool]) -> Chart:
+        """A value that was replaced never counted, and its correction did from the draw."""
 
-    def _injuries(self) -> Iterator[tuple[Signal, None]]:
-        for time in self._within([result.known for result in self._chart.results.get("creatinine", ())]):
-            chart = Snapshot(self._chart, time)
-            injury = None if silenced_by(chart) else aki.current_injury(chart)
-            yield Signal(injury.creatinine.time, time, injury.stage) if injury else Signal(time, time, 0), None
+        def known(result: Result) -> datetime:
+            if result.parts:
+                return max(map(known, result.parts))
+            if result.standing is Standing.CORRECTED:
+                self._corrected[result.source] = min(result.known, result.time + aki.WEEK)
+            return min(result.known, result.time) if was_always_known(result) else result.known
 
-    def _within(self, times: list[datetime]) -> list[datetime]:
-        return sorted({time for time in times if self._since <= time <= self._now})
+        results = {
+            name: [r if (time := known(r)) == r.known else replace(r, known=time) for r in its if r.replaced == NEVER]
+            for name, its in self._chart.results.items()
+        }
+        return replace(self._chart, results=results)
+
+    def _replay(self, chart: Chart) -> Iterator[tuple[Signal, Moment]]:
+        ends = [*(era.start for era in self._eras[1:]), NEVER]
+        for (start, bundle), end in zip(self._eras, ends, strict=True):
+            times = sorted(
+                t for t in self._times(chart, bundle) if max(start, self._since) <= t <= self._now and t < end
+            )
+            for at, rank, risk, results in (_scores if self._rules == "sepsis" else _injuries)(chart, bundle, times):
+                # A correction is news when it comes.
+                known = max([at, *(self._corrected.get(result.source, at) for result in results)])
+                yield Signal(results[0].time if results else at, known, rank), Moment(chart, bundle, at, risk)
+
+    def _times(self, chart: Chart, bundle: Bundle) -> set[datetime]:
+        if self._rules != "sepsis":
+            return {result.known for result in chart.results.get("creatinine", ())}
+        markers = [r.known for spec in bundle.manifest.inputs if spec.marker for r in chart.results.get(spec.name, ())]
+        return {*moments(chart, bundle.manifest, self._now), *markers}
+
+
+_Said = tuple[datetime, int, float | None, list[Result]]
+
+
+def _scores(chart: Chart, bundle: Bundle, times: list[datetime]) -> Iterator[_Said]:
+    for assessment in assess([chart], bundle, times, now=times[-1], explain=False) if times else ():
+        if assessment.score:
+            yield assessment.at, RANK[assessment.level], assessment.score.risk, evidence(assessment)
+
+
+def _injuries(chart: Chart, bundle: Bundle, times: list[datetime]) -> Iterator[_Said]:
+    for snapshot in (Snapshot(chart, time) for time in times):
+        injury = None if silenced_by(snapshot) else aki.current_injury(snapshot)
+        yield (snapshot.at, injury.stage, None, [injury.creatinine]) if injury else (snapshot.at, 0, None, [])
 
 
 def evidence(assessment: Assessment) -> list[Result]:
@@ -61,17 +121,3 @@ def evidence(assessment: Assessment) -> list[Result]:
         return [findings.injury.creatinine] if findings.injury else []
     specs = [*assessment.manifest.needed_results, *(spec for spec in assessment.manifest.inputs if spec.marker)]
     return [r for spec in specs if assessment.score and (r := assessment.selected.results.get(spec.name))]
-
-
-def _as_it_stands(chart: Chart) -> Chart:
-    """With hindsight on corrections: a value that was replaced never counted, and its correction always did."""
-
-    def dated(result: Result) -> Result:
-        if result.standing is not Standing.CORRECTED:
-            return result
-        # Else a count that is corrected a day later would be stale before it was ever whole.
-        return replace(result, known=min(result.known, result.time + timedelta(hours=12)))
-
-    return replace(
-        chart, results={n: [dated(r) for r in its if r.replaced == NEVER] for n, its in chart.results.items()}
-    )

@@ -55,7 +55,7 @@ def answer(connection: Connection, id: UUID, rank: int, status: Status, now: dat
 def announce(
     connection: Connection, id: object, event: str, now: datetime, channels: Collection[str] = (), **detail: Any
 ) -> None:
-    """Logs an event and queues it: on these channels, and on any that was told of this alert before."""
+    """Logs an event and queues it: a call for attention on these channels, and all else wherever one went."""
     alert = connection.execute(update(alerts).where(alerts.c.id == id).values(changed=now).returning(alerts)).one()
     connection.execute(
         insert(events).values(alert=id, time=now, event=event, detail={"level": alert.body["level"], **detail})
@@ -71,7 +71,8 @@ def announce(
         "drawn": instant(alert.last),
         **{key: alert.body[key] for key in IN_PAYLOAD},
     }
-    for channel in sorted({*channels, *connection.scalars(select(outbox.c.channel).where(outbox.c.alert == id))}):
+    told = select(outbox.c.channel).where(outbox.c.alert == id)
+    for channel in sorted(set(channels if event in UNSEEN else connection.scalars(told))):
         connection.execute(
             insert(outbox).values(alert=id, channel=channel, time=now, due=now, failures=0, payload=payload)
         )
@@ -121,9 +122,9 @@ def audit_trail(connection: Connection, limit: int) -> list[Json]:
     return [{"time": row.time, "action": row.action, **row.detail} for row in rows]
 
 
-def purge(connection: Connection, before: datetime) -> None:
+def purge(connection: Connection, before: datetime, channels: Collection[str]) -> None:
     """Never an alert that is open or has a message to send. Nor one so recent that its episode could raise it anew."""
-    unsent = exists().where(outbox.c.alert == alerts.c.id, outbox.c.due.is_not(None))
+    unsent = exists().where(outbox.c.alert == alerts.c.id, outbox.c.due.is_not(None), outbox.c.channel.in_(channels))
     is_over = alerts.c.last < before - max(LASTS.values()) - REARM
     connection.execute(delete(alerts).where(alerts.c.changed < before, ~is_open(), ~unsent, is_over))
     has_alert = exists().where(alerts.c.patient == patients.c.id)

@@ -11,6 +11,9 @@ from labcue.cds.database.schema import alerts, feed, patients, seen, tallies
 from labcue.cds.database.store import upsert
 from labcue.clinical.alerts import Alert, Status
 
+# A result that its chart still lacks after this was deleted.
+LONGEST_LAG = timedelta(hours=24)
+
 
 class Due(NamedTuple):
     """A chart to read, with what was stored of it when it was taken from the queue."""
@@ -21,8 +24,9 @@ class Due(NamedTuple):
     failures: int
     news_from: datetime | None
     alerts: dict[str, list[Alert]]
-    # The fingerprints of its results that the feed has shown lately.
-    expected: set[bytes]
+    # Since when its results wait, and their fingerprints, oldest first.
+    waiting: datetime | None
+    expected: list[bytes]
 
 
 def state(connection: Connection) -> Row[Any]:
@@ -110,22 +114,21 @@ def make_all_due(connection: Connection, now: datetime) -> None:
     connection.execute(update(patients).where(patients.c.due > now).values(due=now))
 
 
-def take_due(connection: Connection, now: datetime, lately: timedelta, busy: Collection[str], limit: int) -> list[Due]:
+def take_due(connection: Connection, now: datetime, busy: Collection[str], limit: int) -> list[Due]:
     """New results before second looks."""
     query = select(patients).where(patients.c.due <= now, patients.c.id.not_in(busy))
     rows = connection.execute(query.order_by(patients.c.waiting.is_(None), patients.c.due).limit(limit))
-    found = {row.id: Due(row.id, row.queued, row.reads, row.failures, row.news_from, {}, set()) for row in rows}
+    found = {
+        row.id: Due(row.id, row.queued, row.reads, row.failures, row.news_from, {}, row.waiting, []) for row in rows
+    }
     if found:
-        recent = select(seen.c.patient, seen.c.fingerprint).where(
-            seen.c.patient.in_(found), seen.c.time >= now - lately
-        )
-        for patient, fingerprint in connection.execute(recent):
-            found[patient].expected.add(fingerprint)
-        columns = alerts.c["patient", "service", "id", "status", "rank", "first", "last"]
-        for patient, service, id, status, *rest in connection.execute(
-            select(*columns).where(alerts.c.patient.in_(found))
-        ):
-            found[patient].alerts.setdefault(service, []).append(Alert(id, Status(status), *rest))
+        recent = select(seen).where(seen.c.patient.in_(found), seen.c.time >= now - LONGEST_LAG).order_by(seen.c.time)
+        for row in connection.execute(recent):
+            if (waiting := found[row.patient].waiting) and row.time >= waiting:
+                found[row.patient].expected.append(row.fingerprint)
+        for row in connection.execute(select(alerts).where(alerts.c.patient.in_(found))):
+            alert = Alert(row.id, Status(row.status), row.rank, row.first, row.last, tuple(row.body["sources"]))
+            found[row.patient].alerts.setdefault(row.service, []).append(alert)
     return list(found.values())
 
 

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import hmac
 import json
+import logging
 import smtplib
 import ssl
 from collections.abc import Awaitable, Callable
@@ -21,6 +22,8 @@ from labcue.cds.watch.settings import Email, Webhook
 from labcue.cds.watch.source import Source
 from labcue.connectors.write_back import write_back
 from labcue.errors import FetchError
+
+log = logging.getLogger(__name__)
 
 Channel = Callable[[Json], Awaitable[None]]
 
@@ -82,7 +85,11 @@ def _mail(settings: Email, pages_url: str | None, now: datetime, event: Json) ->
                 server.starttls(context=ssl.create_default_context())
             if settings.username:
                 server.login(settings.username, settings.password.get_secret_value())
-            if server.send_message(message):
-                raise FetchError("the mail server refused a recipient")
+            refused = server.send_message(message)
     except OSError as error:
         raise FetchError(f"the mail could not be sent ({type(error).__name__})") from None
+    if any(code < 500 for code, _ in refused.values()):
+        raise FetchError("the mail server put off a recipient")
+    if refused:
+        # To try again would hold back the alert's next mail from all the others.
+        log.error("the mail server refused %s for good", ", ".join(refused))

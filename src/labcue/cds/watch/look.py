@@ -13,21 +13,21 @@ from labcue.cds.database.review_log import Review
 from labcue.cds.output.records import Json, instant, record
 from labcue.cds.settings import ServiceId
 from labcue.cds.watch import snapshots
+from labcue.cds.watch.lag import lags
 from labcue.cds.watch.source import Source
 from labcue.clinical import aki, alerts, sepsis
-from labcue.clinical.alerts import Change, Signal
+from labcue.clinical.alerts import Alert, Change, Signal
 from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, Chart
 from labcue.clinical.populations import FRESH_COUNT
+from labcue.clinical.results import ALWAYS
 from labcue.clinical.snapshot import Snapshot
-from labcue.connectors.feed import fingerprint
-from labcue.connectors.fhir import views
 from labcue.errors import PassingError
 from labcue.model_store import timeline
 from labcue.model_store.assess import assess
 from labcue.model_store.assessment import Assessment
 from labcue.model_store.bundle import Bundle
 from labcue.model_store.needs import needs_of
-from labcue.model_store.timeline import Timeline
+from labcue.model_store.timeline import Era, Timeline
 
 WATCHED: tuple[ServiceId, ...] = ("sepsis", "kidney")
 HISTORY = sepsis.HISTORY
@@ -48,11 +48,21 @@ class Look:
     lags: bool
     now: datetime
 
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.failure or self.lags)
+
+    def allows(self, change: Change) -> bool:
+        """Part of a chart can raise an alert, and never end one."""
+        return not self.is_partial or change.event in alerts.UNSEEN
+
 
 class Looker:
     def __init__(self, bundles: dict[ServiceId, Bundle], source: Source, silent: list[str]) -> None:
         self._silent, self._turn = silent, asyncio.Lock()
         self._bundles, self._source = {name: bundles[name] for name in WATCHED}, source
+        # Why the last look that needed diagnoses and stays did not get them.
+        self.refused: str | None = None
         needs = needs_of(bundles["sepsis"].manifest)
         self.analytes = (*needs.analytes, "creatinine")
         # With a blood cancer, the oldest count of the timeline needs its own 30 days.
@@ -77,22 +87,29 @@ class Looker:
             present = {name: replace(a, unknown=[DIAGNOSES, ENCOUNTERS]) for name, a in found[1].items()}
         else:
             chart = await self._chart(gathering, self._context)
+            lasting = [str(error) for error in gathering.failures if not isinstance(error, PassingError)]
+            self.refused = lasting[0] if lasting and chart.unknown & {DIAGNOSES, ENCOUNTERS} else None
             timelines, present = await self._assess(chart, start, gathering.now)
 
         now, patient = gathering.now, Snapshot(chart, gathering.now)
-        items = [item.resource for page in gathering.pages for item in page.items]
         for name, assessment in present.items():
             metrics.count_assessment(name, "poll", assessment)
-        return Look(
-            snapshots.label(gathering),
-            {name: self._changes(name, its, due, now) for name, its in timelines.items()},
-            [self._review(name, chart, timelines[name], assessment) for name, assessment in present.items()],
-            has_died=patient.has_died,
-            in_hospice=patient.has("hospice"),
-            failure=next((str(error) for error in gathering.failures if isinstance(error, PassingError)), None),
-            lags=not due.expected <= {fingerprint(item) for item in items if isinstance(item, views.Observation)},
-            now=now,
+        failure = next((str(error) for error in gathering.failures if isinstance(error, PassingError)), None)
+        # A death without a date rules out every result. It closes the alerts, and does not make them wrong.
+        is_void = chart.person.died == ALWAYS
+        changes = {
+            name: [] if is_void else self._changes(name, its, chart, due, now) for name, its in timelines.items()
+        }
+        taken_back = [c.alert for its in changes.values() for c in its if c.alert and c.takes_back]
+        is_behind = await lags(gathering, self._source, due.expected, taken_back)
+        look = Look(
+            snapshots.label(gathering), {}, [], patient.has_died, patient.has("hospice"), failure, is_behind, now
         )
+        for name, its in timelines.items():
+            wanted = filter(look.allows, changes[name])
+            look.changes[name] = [(c, self._body(name, c.episode.peak, its) if c.episode else None) for c in wanted]
+            look.reviews.append(self._review(name, chart, its, present[name]))
+        return look
 
     async def _chart(self, gathering: Gathering, queries: list[Query]) -> Chart:
         await gathering.fetch(queries, wards=HISTORY + FRESH_COUNT if queries is self._context else None)
@@ -106,21 +123,21 @@ class Looker:
         async with self._turn:
             await asyncio.sleep(0)
             since, bundles = max(start, now - HISTORY), self._bundles.items()
-            timelines = {str(name): Timeline(chart, bundle, since, now) for name, bundle in bundles}
+            timelines = {str(name): Timeline(chart, [Era(ALWAYS, bundle)], since, now) for name, bundle in bundles}
             return timelines, {n: next(assess([chart], b, now, now=now, explain=n == "sepsis")) for n, b in bundles}
 
     def _is_quiet(self, timelines: dict[str, Timeline], present: dict[str, Assessment]) -> bool:
         has_signal = any(signal.rank for its in timelines.values() for signal in its.signals)
         return not (has_signal or any(map(self._notice, present.values())))
 
-    def _changes(self, service: str, its: Timeline, due: Due, now: datetime) -> list[tuple[Change, Json | None]]:
-        news_from = due.news_from or now - timedelta(days=1)
-        changes = alerts.changes(
-            its.episodes(), due.alerts.get(service, []), news_from=news_from, seen_from=now - HISTORY, now=now
-        )
-        return [
-            (change, self._body(service, change.episode.peak, its) if change.episode else None) for change in changes
-        ]
+    def _changes(self, service: str, its: Timeline, chart: Chart, due: Due, now: datetime) -> list[Change]:
+        standing = [_following_its_draw(alert, chart) for alert in due.alerts.get(service, [])]
+        span = {"news_from": due.news_from or now - timedelta(days=1), "seen_from": now - HISTORY, "now": now}
+        changes = list(alerts.changes(its.episodes(), standing, **span))
+        if doubted := [change.alert for change in changes if change.alert and change.takes_back]:
+            its.uphold(doubted)
+            return list(alerts.changes(its.episodes(), standing, **span))
+        return changes
 
     def _body(self, service: str, signal: Signal, its: Timeline) -> Json:
         assessment = its.explained(signal)
@@ -151,7 +168,13 @@ class Looker:
     def _review(self, service: str, chart: Chart, its: Timeline, present: Assessment) -> Review:
         body: Json = {"series": snapshots.series(chart, present.at, self.analytes)}
         if service == "sepsis":
-            risks = [[instant(signal.known), risk] for signal, risk in its.signals.items()]
+            risks = sorted([instant(moment.at), moment.risk] for moment in its.signals.values())
             body = snapshots.assessed(present, self._source.site) | {"risks": risks}
         notice = None if service in self._silent else self._notice(present)
         return Review(service, "poll", 1 if notice else 0, notice, body)
+
+
+def _following_its_draw(alert: Alert, chart: Chart) -> Alert:
+    """A lab may correct the time of a draw. It is still the same alert."""
+    drawn = [result.time for its in chart.results.values() for result in its if result.source in alert.sources[:1]]
+    return alert._replace(first=min([alert.first, *drawn]), last=max([alert.last, *drawn]))

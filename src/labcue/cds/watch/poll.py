@@ -131,7 +131,10 @@ class Poll:
 
     def _ingest(self, connection: Connection, found: list[Arrival], cursor: datetime) -> set[bytes]:
         now = self._source.clock()
-        new = feed_log.unseen(connection, {arrival.fingerprint: arrival.patient or "" for arrival in found}, now)
+        # Only a recent result can be expected in its patient's chart.
+        recent = self._source.now - LONGEST_CATCH_UP
+        owners = {a.fingerprint: a.patient for a in found if any(e.time and e.time > recent for e in a.entries)}
+        new = feed_log.unseen(connection, {a.fingerprint: owners.get(a.fingerprint) or "" for a in found}, now)
         fresh = [arrival for arrival in found if arrival.fingerprint in new]
         # A result is news if it was fresh when it reached the server: an import of old ones raises nothing.
         news_from: dict[str, datetime] = {}

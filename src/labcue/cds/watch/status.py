@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, func, select
 
 from labcue.cds.database import alert_log, feed_log
-from labcue.cds.database.schema import alerts, outbox, patients
+from labcue.cds.database.schema import alerts, outbox, patients, reviews
 from labcue.cds.watch.drift import Drift, Finding
 
 LATE = timedelta(minutes=5)
@@ -41,7 +41,7 @@ def feed_status(connection: Connection, drift: Drift, now: datetime) -> FeedStat
     waiting, oldest = connection.execute(queue.where(patients.c.error.is_(None))).one()
     unreadable = connection.scalar(select(func.count()).where(patients.c.error.is_not(None))) or 0
     unsent = select(func.count(), func.min(outbox.c.time)).where(outbox.c.due.is_not(None))
-    undelivered, first_unsent = connection.execute(unsent).one()
+    undelivered, first_unsent = connection.execute(unsent.where(outbox.c.channel.in_(config.get("channels", [])))).one()
     tallies = feed_log.tallies_since(connection, now - DAY)
     findings = list(drift.findings(tallies))
 
@@ -54,9 +54,13 @@ def feed_status(connection: Connection, drift: Drift, now: datetime) -> FeedStat
         problems.append(f"No result has arrived {f'for {span(now - state.news)}' if state.news else 'yet'}.")
     if oldest and now - oldest > LATE:
         problems.append(f"Results have waited {span(now - oldest)} to be assessed.")
+    if unreadable and (stuck := _stuck(connection, now)):
+        problems.append(f"Most charts cannot be read: {stuck} have results that were not assessed.")
     warnings = [
         f"The {service} service runs silently: its alerts are not listed." for service in config.get("silent", [])
     ]
+    if refused := config.get("refused"):
+        warnings.append(f"Diagnoses or stays cannot be read, so no ICU stay or pregnancy is ruled out: {refused}.")
     if first_unsent and now - first_unsent > LATE:
         warnings.append(f"Notifications have not been delivered for {span(now - first_unsent)}: {undelivered}.")
 
@@ -78,6 +82,14 @@ def feed_status(connection: Connection, drift: Drift, now: datetime) -> FeedStat
         state.swept,
         _sweep_problem(state.swept, state.sweep_error, bool(config.get("sweeps")), now),
     )
+
+
+def _stuck(connection: Connection, now: datetime) -> int:
+    """The charts whose results have failed for a while, unless more than that were read in the last hour."""
+    failing = select(func.count()).where(patients.c.error.is_not(None), patients.c.waiting < now - LATE)
+    read = select(func.count()).where(reviews.c.source == "poll", reviews.c.service == "sepsis")
+    stuck = connection.scalar(failing) or 0
+    return stuck if stuck > (connection.scalar(read.where(reviews.c.time >= now - timedelta(hours=1))) or 0) else 0
 
 
 def _sweep_problem(swept: datetime | None, error: str | None, is_set_up: bool, now: datetime) -> str | None:

@@ -50,7 +50,7 @@ class Watcher:
         self._lease = timedelta(seconds=settings.watch.lease_seconds)
         source = Source(settings, http, clock)
         self._silent = [str(service) for service in WATCHED if settings.is_silent(service)]
-        looker = Looker(bundles, source, self._silent)
+        self._looker = looker = Looker(bundles, source, self._silent)
         self._poll = Poll(
             settings.watch, source, self.store, looker.analytes, Drift(b.manifest for b in bundles.values())
         )
@@ -75,6 +75,7 @@ class Watcher:
         except FetchError as error:
             problems.append(f"the feed failed: {error}")
         await self.work.run()
+        await self.store.run(partial(feed_log.set_state, config=self._config()))
         if self.work.failed:
             problems.append(f"charts that could not be read whole, and stay queued: {self.work.failed}")
         if undelivered := sum(await asyncio.gather(*(outbox.run() for outbox in self._outboxes))):
@@ -83,13 +84,7 @@ class Watcher:
         return problems
 
     async def poll(self) -> None:
-        watch = self._settings.watch
-        config = {
-            "poll_seconds": watch.poll_seconds,
-            "quiet_minutes": watch.quiet_minutes,
-            "sweeps": bool(self.sweep.group),
-            "silent": self._silent,
-        }
+        watch, config = self._settings.watch, self._config()
         try:
             count = await self._poll.run()
         except DatabaseError:
@@ -103,6 +98,17 @@ class Watcher:
         await self.store.run(partial(feed_log.set_state, error=None, polled=self._clock(), config=config))
         if count:
             log.info("%d new results", count)
+
+    def _config(self) -> dict[str, object]:
+        """What the pages of any process must know of this one."""
+        return {
+            "poll_seconds": self._settings.watch.poll_seconds,
+            "quiet_minutes": self._settings.watch.quiet_minutes,
+            "sweeps": bool(self.sweep.group),
+            "silent": self._silent,
+            "channels": self._settings.notify.channels,
+            "refused": self._looker.refused,
+        }
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -193,4 +199,5 @@ class Watcher:
         now = self._clock()
         await self.store.run(partial(feed_log.forget, before=now - REMEMBER))
         if days := self._settings.database.retention_days:
-            await self.store.run(partial(alert_log.purge, before=now - timedelta(days=days)))
+            before, channels = now - timedelta(days=days), self._settings.notify.channels
+            await self.store.run(partial(alert_log.purge, before=before, channels=channels))

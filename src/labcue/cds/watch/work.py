@@ -15,16 +15,19 @@ from labcue.cds.database.store import Store
 from labcue.cds.output.records import Json
 from labcue.cds.settings import Settings
 from labcue.cds.watch.look import HISTORY, Look, Looker
-from labcue.clinical.alerts import OPEN, Change, Status
+from labcue.clinical.alerts import NOTIFIED_FROM, OPEN, Change, Status
 from labcue.errors import FetchError
 
 log = logging.getLogger(__name__)
 
-WITHDRAWN = "its result was retracted or corrected, or the chart now rules it out"
+REASONS: dict[str, str] = {
+    Status.WITHDRAWN: "its result was retracted or corrected, or the chart now rules it out",
+    Status.CLOSED: "72 hours below the threshold",
+}
 BATCH = 200
-# Sepsis `high`, and AKI from stage 2.
-NOTIFIED_FROM = 2
+LAGS = "the server's search by patient lacks a result that the server has"
 FIRST_RETRY, LAST_RETRY = timedelta(seconds=15), timedelta(minutes=10)
+USUAL_LAG = timedelta(minutes=2)
 # No feed shows a deletion, a death or a move, so a chart with an open alert is read again.
 FRESH_ALERT, OFTEN, SELDOM = timedelta(days=3), timedelta(minutes=5), timedelta(hours=6)
 
@@ -58,7 +61,7 @@ class Work:
             await asyncio.gather(*running, return_exceptions=True)
 
     def _take(self, connection: Connection, busy: set[str]) -> tuple[datetime, list[Due]]:
-        due = feed_log.take_due(connection, self._clock(), self._settings.watch.overlap, busy, BATCH)
+        due = feed_log.take_due(connection, self._clock(), busy, BATCH)
         return feed_log.state(connection).start, due
 
     async def _one(self, due: Due, start: datetime) -> None:
@@ -86,11 +89,11 @@ class Work:
             is_ours = self._retry(
                 connection, due, f"assessed without its diagnoses or stays: {look.failure}", True, label=look.label
             )
+        elif look.lags and not (due.waiting and now - due.waiting < USUAL_LAG):
+            is_ours = self._retry(connection, due, LAGS, False, label=look.label)
         else:
-            wait = _next_look(look)
-            is_ours = feed_log.finish(
-                connection, due, now + wait if wait else None, is_done=True, failures=0, error=None, label=look.label
-            )
+            wait, sound = _next_look(look), {"failures": 0, "error": None, "label": look.label}
+            is_ours = feed_log.finish(connection, due, now + wait if wait else None, is_done=not look.lags, **sound)
         if not is_ours:
             return
         review_log.save(connection, due.id, look.reviews, now)
@@ -105,8 +108,8 @@ class Work:
     ) -> None:
         (alert, episode, event), now = change, self._clock()
         if episode is None:
-            if alert and alert_log.change(connection, alert.id, status=Status.WITHDRAWN):
-                alert_log.announce(connection, alert.id, Status.WITHDRAWN, now, reason=WITHDRAWN)
+            if alert and event and alert_log.change(connection, alert.id, status=event):
+                alert_log.announce(connection, alert.id, event, now, reason=REASONS[event])
             return
         silent, rank = self._settings.is_silent(service), episode.peak.rank
         is_loud = (rank >= NOTIFIED_FROM or self._settings.notify.all_levels) and not (
@@ -134,17 +137,20 @@ class Work:
             {"rank": rank, "body": body} if event in (Status.ESCALATED, "lowered") or rank == alert.rank else {}
         )
         first = episode.first if alert.first >= look.now - HISTORY else alert.first
-        alert_log.change(connection, alert.id, first=first, last=episode.last, **peak)
+        # Without the stays, two encounters look like one episode.
+        moved: Json = {} if look.is_partial else {"first": first, "last": episode.last}
+        alert_log.change(connection, alert.id, **moved, **peak)
         # One that began in silent mode and goes on after it must not stay hidden.
-        if not silent and episode.last > alert.last and alert_log.unsilence(connection, alert.id):
-            alert_log.announce(connection, alert.id, Status.RAISED, now, channels)
+        goes_on = episode.last > alert.last or event == Status.ESCALATED
+        if not silent and goes_on and alert_log.unsilence(connection, alert.id):
+            alert_log.announce(connection, alert.id, Status.RAISED, now, () if event == Status.ESCALATED else channels)
         if event == Status.ESCALATED:
-            alert_log.change(connection, alert.id, status=Status.ESCALATED, silent=silent)
+            alert_log.change(connection, alert.id, status=Status.ESCALATED)
             alert_log.announce(connection, alert.id, event, now, channels)
         elif event == "lowered":
-            alert_log.announce(connection, alert.id, event, now, reason=WITHDRAWN)
+            alert_log.announce(connection, alert.id, event, now, reason=REASONS[Status.WITHDRAWN])
         elif event and alert_log.change(connection, alert.id, only_from=[Status.ACKNOWLEDGED], status=Status.CLOSED):
-            alert_log.announce(connection, alert.id, event, now, reason="72 hours below the threshold")
+            alert_log.announce(connection, alert.id, event, now, reason=REASONS[Status.CLOSED])
 
 
 def _next_look(look: Look) -> timedelta | None:
