@@ -32,6 +32,9 @@ class Poll:
     def __init__(self, settings: Watch, source: Source, store: Store, analytes: tuple[str, ...], drift: Drift) -> None:
         self._settings, self._source, self._store, self._drift = settings, source, store, drift
         self._search = f"Observation?category=laboratory&code={queries.codes(analytes, source.site)}"
+        # Charts wait while a backlog is read: each window would queue the same ones again, and the newest come last.
+        self.caught_up = asyncio.Event()
+        self.caught_up.set()
 
     async def run(self) -> int:
         """Says how many results were new. Raises FetchError if the feed could not be read whole."""
@@ -42,7 +45,10 @@ class Poll:
         if state.cursor is None or self._source.client.server_time is None:
             # Only to learn the server's clock.
             await anext(self._source.client.pages(self._window(self._source.server_time, None, 1)))
-        return await self._whole_server(await self._cursor(state.cursor))
+        try:
+            return await self._whole_server(await self._cursor(state.cursor))
+        finally:
+            self.caught_up.set()
 
     async def _cursor(self, stored: datetime | None) -> datetime:
         now = self._source.server_time
@@ -58,6 +64,7 @@ class Poll:
         while True:
             now = self._source.server_time
             end = cursor + SLICE if now - cursor > 2 * SLICE + overlap else None
+            (self.caught_up.clear if end else self.caught_up.set)()
             newest = cursor
             for _ in range(MOST_PASSES):
                 found, pages = await self._read(self._window(cursor - overlap, end, PAGE), cursor)

@@ -54,7 +54,7 @@ class Watcher:
         self._poll = Poll(
             settings.watch, source, self.store, looker.analytes, Drift(b.manifest for b in bundles.values())
         )
-        self.work = Work(settings, looker, self.store, clock)
+        self.work = Work(settings, looker, self.store, clock, self._poll.caught_up)
         self.sweep = Sweep(settings, bundles, source, self.store)
         channels = channels_of(settings, source, http, pages_url)
         self._outboxes = [

@@ -33,8 +33,11 @@ FRESH_ALERT, OFTEN, SELDOM = timedelta(days=3), timedelta(minutes=5), timedelta(
 
 
 class Work:
-    def __init__(self, settings: Settings, looker: Looker, store: Store, clock: Callable[[], datetime]) -> None:
+    def __init__(
+        self, settings: Settings, looker: Looker, store: Store, clock: Callable[[], datetime], may_run: asyncio.Event
+    ) -> None:
         self._settings, self._looker, self._store, self._clock = settings, looker, store, clock
+        self._may_run = may_run
         self.read = self.failed = 0
 
     async def run(self) -> None:
@@ -42,7 +45,7 @@ class Work:
         running: dict[asyncio.Task[None], str] = {}
         waiting: list[Due] = []
         try:
-            while True:
+            while await self._may_run.wait():
                 if not waiting:
                     start, waiting = await self._store.run(partial(self._take, busy=set(running.values())), reads=True)
                 if not waiting and not running:
