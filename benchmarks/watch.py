@@ -16,6 +16,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
+from labcue.cds.catalog import Catalog
 from labcue.cds.database import schema
 from labcue.cds.settings import Settings
 from labcue.cds.watch.watcher import Watcher
@@ -93,7 +94,7 @@ async def quiet_polls(folder, server):
             settings = Settings(
                 fhir={"url": server.url}, database={"url": f"sqlite:///{folder}/{rows}.db"}, notify={"webhook": webhook}
             )
-            watchers[rows] = Watcher(settings, bundles(), http, server.clock, None)
+            watchers[rows] = Watcher(settings, Catalog(bundles()), http, server.clock, None)
             watchers[rows].store.transact(lambda db, rows=rows: pile_up(db, rows))
             await watchers[rows].once()
         for _ in range(100):

@@ -157,8 +157,8 @@ class FeedServer:
     def _token(self, request):
         form = {name: values[0] for name, values in parse_qs(request.body.decode()).items()}
         try:
-            assertion = jwt.decode(form["client_assertion"], self.keys, algorithms=["RS384", "ES384"])
-        except JoseError:
+            assertion = jwt.decode(form.get("client_assertion", ""), self.keys, algorithms=["RS384", "ES384"])
+        except (JoseError, ValueError):
             return 400, {}, {"error": "invalid_client"}
         self.assertions.append((assertion, form))
         self.tokens.add(token := secrets.token_hex(8))

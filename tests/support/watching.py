@@ -4,6 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+from labcue.cds.catalog import Catalog
 from labcue.cds.database import alert_log, feed_log
 from labcue.cds.database.store import Store
 from labcue.cds.settings import Settings
@@ -42,7 +43,7 @@ class Watching:
     def run(self, job):
         async def run():
             async with http_client() as http:
-                watcher = Watcher(self.settings, bundles(), http, self.clock, PAGES)
+                watcher = Watcher(self.settings, Catalog(bundles()), http, self.clock, PAGES)
                 try:
                     return await job(watcher)
                 finally:

@@ -8,6 +8,7 @@ import httpx
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
+from labcue.cds.catalog import Catalog
 from labcue.cds.database.journal import Journal
 from labcue.cds.database.store import Store
 from labcue.cds.health import health_routes
@@ -32,41 +33,31 @@ def create_app(
 ) -> FastAPI:
     """There are pages if there is a way to sign in: a provider in the settings, or a `token`."""
     http, store = http_client(transport), Store(settings.database)
-    drift = Drift(bundle.manifest for bundle in bundles.values())
+    catalog, drift = Catalog(bundles), Drift(bundle.manifest for bundle in bundles.values())
     pages_url = (settings.pages.url or public_url) if settings.pages.oidc or token else None
     journal = Journal(settings.database, clock) if hooks else None
     watcher = None
     if watches:
         from labcue.cds.watch.watcher import Watcher
 
-        watcher = Watcher(settings, bundles, http, clock, pages_url)
+        watcher = Watcher(settings, catalog, http, clock, pages_url)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             stack.callback(store.close, wait=False)
             await stack.enter_async_context(http)
+            await stack.enter_async_context(catalog.following(store))
             for part in filter(None, [journal, watcher]):
                 await stack.enter_async_context(part.running())
             yield
 
     app = FastAPI(openapi_url=None, lifespan=lifespan, redirect_slashes=False)
     if journal:
-        app.include_router(hook_routes(settings, bundles, http, journal, clock, public_url, pages_url))
+        app.include_router(hook_routes(settings, catalog, http, journal, clock, public_url, pages_url))
     app.include_router(health_routes(settings, store, drift, clock, watches=watches))
     if pages_url:
-        app.mount(
-            "/",
-            pages_app(
-                settings,
-                {name: bundle.manifest for name, bundle in bundles.items()},
-                store,
-                http,
-                clock,
-                pages_url,
-                token,
-            ),
-        )
+        app.mount("/", pages_app(settings, catalog, store, http, clock, pages_url, token))
     if origins := settings.server.cors_origins:
         app.add_middleware(
             CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["Authorization"]

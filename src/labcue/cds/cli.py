@@ -6,7 +6,21 @@ from typing import Annotated
 
 import typer
 
-from labcue.cds.commands import alerts, cards, demo, keys, models, score, serve, train, watch
+from labcue.cds.commands import (
+    alerts,
+    cards,
+    check,
+    demo,
+    export,
+    keys,
+    models,
+    replay,
+    score,
+    serve,
+    train,
+    validate,
+    watch,
+)
 from labcue.cds.output import terminal
 from labcue.errors import LabcueError
 
@@ -17,6 +31,11 @@ for command in (
     serve.serve,
     watch.watch,
     score.score,
+    export.export,
+    check.check,
+    validate.validate,
+    replay.replay,
+    validate.recalibrate,
     alerts.alerts,
     cards.cards,
     alerts.audit,

@@ -1,10 +1,11 @@
 """The Chart: one patient's results, diagnoses and stays, with what was set aside."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
+from typing import NamedTuple
 
 from labcue.clinical.care import CareEntry
 from labcue.clinical.corrections import reconcile
@@ -37,6 +38,16 @@ class Diagnosis:
     unmapped: bool = False
     # What its text suggests, or what is left of a malformed entry. That only ever counts against a drug.
     hints: frozenset[str] = frozenset()
+    # When its Encounter began.
+    encounter: datetime | None = None
+
+
+class Stated(NamedTuple):
+    """What a table says outright. Of other conditions, and of counts that it lacks, nothing is known."""
+
+    # Those that it answers with yes or no.
+    conditions: frozenset[str]
+    counts: Mapping[str, int]
 
 
 @dataclass(frozen=True)
@@ -53,6 +64,7 @@ class Chart:
     care: Sequence[CareEntry]
     # Sections and analytes that were not fetched, or only in part. That differs from "none found".
     unknown: frozenset[str]
+    stated: Stated | None = None
 
     @cached_property
     def whereabouts(self) -> Whereabouts:
@@ -67,6 +79,11 @@ class Chart:
         return dict(found)
 
 
+def future_from(times: Iterable[datetime | None], now: datetime) -> datetime | None:
+    """None for a chart that was shifted as a whole. In any other, a future time is an error."""
+    return None if all(time is None or time > now + SHIFTED for time in times) else now
+
+
 def build_chart(
     patient: str,
     person: Person,
@@ -77,6 +94,7 @@ def build_chart(
     visits: Sequence[Stay] = (),
     care: Sequence[CareEntry] = (),
     unknown: frozenset[str] = frozenset(),
+    stated: Stated | None = None,
     now: datetime | None = None,
     live: bool = False,
 ) -> Chart:
@@ -117,4 +135,4 @@ def build_chart(
         person = replace(person, died=person.died and min(person.died, now))
     listed = sorted(set_aside, key=lambda entry: (entry.known, entry.source, entry.analyte or "", entry.reason))
     series = with_derived(measured, person)
-    return Chart(patient, person, series, listed, diagnoses, closed(stays), closed(visits), care, unknown)
+    return Chart(patient, person, series, listed, diagnoses, closed(stays), closed(visits), care, unknown, stated)

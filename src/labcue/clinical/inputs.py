@@ -25,6 +25,17 @@ class Input:
     fact: Fact | None = None
     # The section of the chart without which the fact is unknown.
     section: str | None = None
+    # The conditions that it needs a yes or a no for.
+    conditions: tuple[str, ...] = ()
+
+    def read(self, chart: Snapshot, lookback: timedelta | None) -> float | None:
+        if (
+            self.fact is None
+            or self.section in chart.chart.unknown
+            or (self.conditions and chart.unanswered(self.conditions))
+        ):
+            return None
+        return self.fact(chart, lookback)
 
 
 def _comorbidity_count(chart: Snapshot, lookback: timedelta | None) -> float:
@@ -41,14 +52,18 @@ def _has(name: str, chart: Snapshot, lookback: timedelta | None) -> float:
 
 def _condition(name: str) -> Input:
     label = "COPD" if name == "copd" else name.replace("_", " ").capitalize()
-    return Input(label, "1 if recorded", fact=partial(_has, name), section=DIAGNOSES)
+    return Input(label, "1 if recorded", fact=partial(_has, name), section=DIAGNOSES, conditions=(name,))
 
 
 INPUTS = {
     "age": Input("Age", "years", fact=lambda chart, _: chart.age),
     "sex": Input("Sex", "1 if male", fact=lambda chart, _: chart.sex and int(chart.sex == "male")),
-    "comorbidity_count": Input("Comorbidities", "of 10", fact=_comorbidity_count, section=DIAGNOSES),
-    "charlson_index": Input("Charlson index", "points", fact=_charlson_index, section=DIAGNOSES),
+    "comorbidity_count": Input(
+        "Comorbidities", "of 10", fact=_comorbidity_count, section=DIAGNOSES, conditions=COMORBIDITIES
+    ),
+    "charlson_index": Input(
+        "Charlson index", "points", fact=_charlson_index, section=DIAGNOSES, conditions=tuple(charlson.CHARLSON)
+    ),
     "admissions": Input("Admissions", "a year", fact=lambda c, _: use_of_care.admissions(c), section=ENCOUNTERS),
     "visits": Input("Visits", "a year", fact=lambda c, _: use_of_care.visits(c), section=ENCOUNTERS),
     **{f"condition:{name}": _condition(name) for name in sorted(CONDITIONS)},

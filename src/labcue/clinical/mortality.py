@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from labcue.clinical import charlson, kdigo
+from labcue.clinical.chart import DIAGNOSES
 from labcue.clinical.plan import Advice, Plan
 from labcue.clinical.populations import is_child, is_on_dialysis, is_seriously_ill
 from labcue.clinical.snapshot import Snapshot
@@ -32,9 +33,10 @@ def mortality_findings(chart: Snapshot, lookback: timedelta | None) -> Mortality
         return MortalityFindings(silent="died" if chart.has_died else "child")
     serious = [title for name, title in SERIOUS.items() if is_seriously_ill(chart, name)]
     stages = kdigo.g_stages(chart.latest("egfr", 2 * YEAR, at_home=True))
+    is_answered = DIAGNOSES not in chart.chart.unknown and not chart.unanswered(charlson.CHARLSON)
     planned = chart.care.has_order("goals-of-care", YEAR)
     return MortalityFindings(
-        conditions=charlson.conditions(chart, lookback) if chart.knows_diagnoses else None,
+        conditions=charlson.conditions(chart, lookback) if is_answered else None,
         unmapped_codes=chart.unmapped_codes,
         g=stages[0] if len(stages) == 1 else None,
         serious_illnesses=(*serious, *(["dialysis"] if is_on_dialysis(chart) else [])),

@@ -1,11 +1,12 @@
 """A chart as it was known at one time."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
 
 from labcue.clinical.care import Care
 from labcue.clinical.chart import CLOCK_SKEW, DIAGNOSES, Chart, Diagnosis
+from labcue.clinical.conditions import CONDITIONS
 from labcue.clinical.derived import between
 from labcue.clinical.results import ALWAYS, Fault, Result, SetAside
 from labcue.clinical.stays import Setting
@@ -84,7 +85,11 @@ class Snapshot:
 
     @property
     def knows_diagnoses(self) -> bool:
-        return DIAGNOSES not in self.chart.unknown
+        return DIAGNOSES not in self.chart.unknown and not self.unanswered(CONDITIONS)
+
+    def unanswered(self, conditions: Iterable[str]) -> list[str]:
+        stated = self.chart.stated
+        return [name for name in conditions if name not in stated.conditions] if stated else []
 
     @property
     def unmapped_codes(self) -> int:

@@ -38,7 +38,7 @@ def _from_file(path: Path) -> set[str]:
     try:
         lines = path.read_text("utf-8-sig").splitlines()
     except (OSError, ValueError) as error:
-        raise FetchError(f"{path} cannot be read as text in UTF-8 ({type(error).__name__})") from None
+        raise FetchError(f"{path} cannot be read as text in UTF-8 ({type(error).__name__}); save it as UTF-8") from None
     ids = {
         n: line.strip().removeprefix("Patient/") for n, line in enumerate(lines, 1) if line.strip()[:1] not in ("", "#")
     }

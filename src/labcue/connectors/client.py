@@ -129,28 +129,38 @@ class FhirClient:
     async def _body(self, response: httpx.Response) -> bytes:
         status = response.status_code
         if status == 429 or status >= 500:
-            seconds, now = _retry_after(response.headers), asyncio.get_running_loop().time()
+            seconds, now = retry_after(response.headers), asyncio.get_running_loop().time()
             if seconds and now + seconds > self._paused_until:
                 self._pause, self._paused_until = asyncio.ensure_future(self._sleep(seconds)), now + seconds
             raise PassingError(f"the server answered {status}")
         if status != 200 and (response.request.method == "GET" or not response.is_success):
             raise (GoneError if status in (404, 410) else FetchError)(f"the server answered {status}")
-        body = bytearray()
-        async for chunk in response.aiter_bytes():
-            body += chunk
-            if len(body) > LARGEST:
-                raise FetchError(f"the server's answer is larger than {LARGEST >> 20} MB")
-        return bytes(body)
+        return await read_body(response)
 
     def _resolve(self, current: httpx.URL, link: str) -> httpx.URL:
-        try:
-            url = current.join(link)
-        except (httpx.InvalidURL, ValueError):
-            raise FetchError("a link is not a URL") from None
-        base = self._base
-        if url.userinfo or (url.scheme, url.host, url.port) != (base.scheme, base.host, base.port):
+        if not same_origin(url := joined(current, link), self._base):
             raise FetchError("a link leads to another origin, where the token may not go")
         return url
+
+
+async def read_body(response: httpx.Response) -> bytes:
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > LARGEST:
+            raise FetchError(f"the server's answer is larger than {LARGEST >> 20} MB")
+    return bytes(body)
+
+
+def joined(url: httpx.URL, link: str) -> httpx.URL:
+    try:
+        return url.join(link)
+    except (httpx.InvalidURL, ValueError):
+        raise FetchError("a link is not a URL") from None
+
+
+def same_origin(url: httpx.URL, base: httpx.URL) -> bool:
+    return not url.userinfo and (url.scheme, url.host, url.port) == (base.scheme, base.host, base.port)
 
 
 def _date(text: str) -> datetime | None:
@@ -161,7 +171,7 @@ def _date(text: str) -> datetime | None:
     return date if date.tzinfo else None
 
 
-def _retry_after(headers: httpx.Headers) -> float:
+def retry_after(headers: httpx.Headers) -> float:
     """Seconds, or a date, which is read against the server's own clock. An hour at most."""
     value = headers.get("Retry-After", "")
     until, now = _date(value), _date(headers.get("Date", ""))

@@ -4,18 +4,23 @@ import codecs
 import gzip
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from io import BufferedIOBase
+from functools import partial
+from io import BufferedReader
 from pathlib import Path
 
 import msgspec
 
-from labcue.connectors.fhir.bundles import Document, read_document
+from labcue.connectors.fhir import views
+from labcue.connectors.fhir.bundles import Document, document_of
 from labcue.errors import InputError
 
 LINE_BY_LINE = (".ndjson", ".jsonl")
 SUFFIXES = (".json", *LINE_BY_LINE)
 # Of one Bundle or one line, unpacked.
 LARGEST = 512 * 2**20
+PACKING = {".gz": 15, ".parquet": 5, ".xlsx": 2, ".xlsm": 2, ".ods": 2}
+# In a folder that `labcue export` has not finished.
+UNFINISHED = ".export-unfinished.json"
 
 
 class NotFhir(InputError):
@@ -28,60 +33,88 @@ def list_files(inputs: Iterable[Path]) -> list[Path]:
     for path in inputs:
         if path.is_dir():
             found = [file for file in sorted(path.rglob("*")) if _is_listed(file, path)]
+            if unfinished := next(path.rglob(UNFINISHED), None):
+                raise InputError(f"{unfinished.parent} holds part of an export; run `labcue export` again to finish it")
             if not found:
-                raise InputError(f"{path} holds no {', '.join(SUFFIXES)} file, gzipped or not")
+                raise InputError(f"{path} holds no {', '.join(SUFFIXES)} file, gzipped or not; a table must be named")
             files += found
         elif not path.exists():
             raise InputError(f"{path} does not exist")
-        elif _suffix(path) not in SUFFIXES:
-            raise InputError(f"{path}: the name must end in {', '.join(SUFFIXES)}, with .gz if it is gzipped")
+        elif suffix(path) not in SUFFIXES:
+            raise InputError(
+                f"{path}: the name must end in {', '.join(SUFFIXES)}, .csv, .xlsx or .parquet; text may add .gz"
+            )
         else:
             files.append(path)
     return files
 
 
-def read_file(path: Path, advance: Callable[[int], None] = lambda _: None) -> Iterator[Document]:
-    """`advance` is told of the bytes on disk that have been read."""
+def read_file(
+    path: Path, start: int = 0, end: int | None = None, passes_over: Callable[[object], bool] = lambda _: False
+) -> Iterator[Document]:
+    """Of NDJSON, the lines that begin from byte `start` and before `end`."""
     try:
-        with path.open("rb") as disk:
-            stream: BufferedIOBase = gzip.GzipFile(fileobj=disk) if path.suffix.lower() == ".gz" else disk
-            if _suffix(path) in LINE_BY_LINE:
-                done = 0
-                for number, line in enumerate(iter(lambda: stream.readline(LARGEST + 1), b""), start=1):
-                    if line.removeprefix(codecs.BOM_UTF8).strip():
-                        yield _document(line, f"{path}, line {number}")
-                    if number % 4096 == 0:
-                        advance(disk.tell() - done)
-                        done = disk.tell()
-                advance(disk.tell() - done)
-            else:
-                yield _document(stream.read(LARGEST + 1), str(path))
-                advance(disk.tell())
+        with path.open("rb", buffering=2**20) as disk:
+            stream = BufferedReader(gzip.GzipFile(fileobj=disk), 2**20) if path.suffix.lower() == ".gz" else disk
+            if suffix(path) not in LINE_BY_LINE:
+                yield from filter(None, [_document(stream.read(LARGEST + 1), passes_over, path, None)])
+                return
+            at = stream.seek(start - 1) + len(stream.readline()) if start else 0
+            for line in iter(partial(stream.readline, LARGEST + 1), b""):
+                if end and at >= end:
+                    return
+                if document := _document(line, passes_over, path, at):
+                    yield document
+                at += len(line)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
 
 
-def _document(raw: bytes, where: str) -> Document:
+def can_be_split(path: Path) -> bool:
+    return path.suffix.lower() in LINE_BY_LINE
+
+
+def unpacked_size(path: Path) -> int:
+    """A guess, to plan by."""
+    return path.stat().st_size * PACKING.get(path.suffix.lower(), 1)
+
+
+def _document(raw: bytes, passes_over: Callable[[object], bool], path: Path, at: int | None) -> Document | None:
     if len(raw) > LARGEST:
-        raise InputError(f"{where} is larger than {LARGEST >> 20} MB; export it as NDJSON")
+        raise InputError(f"{_where(path, at)} is larger than {LARGEST >> 20} MB; export it as NDJSON")
     try:
-        document = read_document(raw.removeprefix(codecs.BOM_UTF8))
+        if passes_over(resource := views.decode(raw.removeprefix(codecs.BOM_UTF8))):
+            return None
+        document = document_of(resource)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if at is not None and not raw.removeprefix(codecs.BOM_UTF8).strip():
+            return None
         hint = "; one resource a line needs a name that ends in .ndjson" if "trailing characters" in str(error) else ""
-        raise InputError(f"{where} is not JSON in UTF-8: {error}{hint}") from None
+        raise InputError(f"{_where(path, at)} is not JSON in UTF-8: {error}{hint}") from None
     except RecursionError:
-        raise InputError(f"{where} is nested too deeply") from None
+        raise InputError(f"{_where(path, at)} is nested too deeply") from None
+    if isinstance(resource, views.Observation):
+        return document
     if document.bundle is None and any(item.resource is None for item in document.items):
-        raise NotFhir(f"{where} is not a FHIR resource: it has no valid resourceType")
+        raise NotFhir(f"{_where(path, at)} is not a FHIR resource: it has no valid resourceType")
     if document.reports_failure:
-        raise InputError(f"{where} holds a server's error or a broken Bundle, so its data may be incomplete")
+        raise InputError(f"{_where(path, at)} holds a server's error or a broken Bundle, so its data may be incomplete")
     return document
 
 
-def _suffix(path: Path) -> str:
+def _where(path: Path, at: int | None) -> str:
+    """A worker that starts in the middle of a file knows its byte, and has to count the lines."""
+    if at is None:
+        return str(path)
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
+        before = sum(stream.read(min(2**20, at - done)).count(b"\n") for done in range(0, at, 2**20))
+    return f"{path}, line {before + 1}"
+
+
+def suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _is_listed(file: Path, folder: Path) -> bool:
     hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
-    return _suffix(file) in SUFFIXES and not hidden and file.is_file()
+    return suffix(file) in SUFFIXES and not hidden and file.is_file()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import islice
-from typing import Literal
+from typing import Literal, TypeVar
 
 from labcue.clinical.chart import Chart
 from labcue.clinical.kfre import Region
@@ -21,6 +21,7 @@ from labcue.model_store.scoring import Scored, score_all
 from labcue.model_store.selection import Selected, select
 from labcue.model_store.unusable import unusable_results
 
+T = TypeVar("T")
 When = datetime | list[datetime] | Literal["latest", "each"]
 
 BATCH = 256
@@ -36,15 +37,23 @@ def assess(
     explain: bool = True,
 ) -> Iterator[Assessment]:
     """Unless `explain`, there are no reasons and no next test, which are most of the work."""
+    asked = ((None, chart, at) for chart in charts)
+    return (assessment for _, assessment in assess_each(asked, bundle, now=now, region=region, explain=explain))
+
+
+def assess_each(
+    asked: Iterable[tuple[T, Chart, When]], bundle: Bundle, *, now: datetime, region: Region, explain: bool
+) -> Iterator[tuple[T, Assessment]]:
+    """For charts that each have their own time. An assessment comes with what stood beside its chart."""
     needs = needs_of(bundle.manifest)
-    histories = ((chart, OwnScores(chart, bundle, now)) for chart in charts)
-    snapshots = ((Snapshot(chart, time), own) for chart, own in histories for time in _times(chart, bundle, at, now))
+    histories = ((tag, chart, at, OwnScores(chart, bundle, now)) for tag, chart, at in asked)
+    snapshots = ((tag, Snapshot(c, t), own) for tag, c, at, own in histories for t in _times(c, bundle, at, now))
     while batch := list(islice(snapshots, BATCH)):
-        selections = [select(chart, bundle.manifest) for chart, _ in batch]
+        selections = [select(chart, bundle.manifest) for _, chart, _ in batch]
         scores = score_all(bundle, selections, explain=explain)
-        for (chart, own), selected, scored in zip(batch, selections, scores, strict=True):
+        for (tag, chart, own), selected, scored in zip(batch, selections, scores, strict=True):
             ruling = apply_rules(chart, bundle, selected, scored, region, own)
-            yield _assessment(chart, bundle, needs, selected, scored, ruling)
+            yield tag, _assessment(chart, bundle, needs, selected, scored, ruling)
 
 
 def _times(chart: Chart, bundle: Bundle, at: When, now: datetime) -> list[datetime]:
@@ -62,6 +71,7 @@ def _assessment(
     return Assessment(
         patient=chart.chart.patient,
         manifest=bundle.manifest,
+        validation=bundle.validation,
         at=chart.at,
         selected=selected,
         score=scored.score,

@@ -8,6 +8,7 @@ from labcue.clinical.mortality import MortalityFindings
 from labcue.clinical.plan import Plan
 from labcue.clinical.results import Result, SetAside
 from labcue.clinical.sepsis import SepsisFindings
+from labcue.model_store.bundle import Validation
 from labcue.model_store.explain import WhatIf
 from labcue.model_store.levels import Score
 from labcue.model_store.manifest import Level, Manifest
@@ -21,6 +22,7 @@ Findings = KidneyFindings | MortalityFindings | SepsisFindings
 class Assessment:
     patient: str
     manifest: Manifest
+    validation: Validation | None
     at: datetime
     selected: Selected
     score: Score | None

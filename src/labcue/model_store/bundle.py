@@ -5,7 +5,7 @@ import json
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import ValidationError
@@ -18,19 +18,34 @@ BUNDLED = Path(__file__).parent / "bundled"
 MODEL, MANIFEST = "model.onnx", "manifest.json"
 
 
+class Validation(NamedTuple):
+    """What a site measured, for its cards to say."""
+
+    auroc: float
+    patients: int
+    # As 2026-03.
+    month: str
+    caveat: str | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Bundle:
     manifest: Manifest
     graph: Graph
     path: Path
+    validation: Validation | None = None
 
 
 def load_bundle(path: Path) -> Bundle:
     try:
-        onnx = (path / MODEL).read_bytes()
-        document = json.loads((path / MANIFEST).read_bytes())
+        return parse_bundle((path / MANIFEST).read_bytes(), (path / MODEL).read_bytes(), path)
     except OSError as error:
         raise BundleError(f"{error.filename}: {error.strerror}") from None
+
+
+def parse_bundle(text: bytes, onnx: bytes, path: Path) -> Bundle:
+    try:
+        document = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise BundleError(f"{path / MANIFEST} is not JSON: {error}") from None
     version = document.get("format_version") if isinstance(document, dict) else None

@@ -133,6 +133,25 @@ class Training(Record):
     seed: int
 
 
+class Sketch(Record):
+    """Of the rows that a bundle was fitted to: see `sketch.py`."""
+
+    inputs: list[str] = Field(min_length=1)
+    one_in: int = Field(ge=1)
+    bits: str = Field(pattern=r"^([A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}([A-Za-z0-9+/]{2}|[A-Za-z0-9+/]=|==)$")
+
+
+class Recalibration(Record):
+    """The risk is the base version's, with `intercept + slope * logit` for its logit."""
+
+    base_version: str
+    intercept: float
+    slope: float = Field(gt=0)
+    rows: int
+    events: int
+    event_rate: Probability
+
+
 class Manifest(Selection):
     format_version: Literal[1]
     name: str = Field(pattern=r"^[a-z][a-z0-9-]{0,63}$")
@@ -148,10 +167,16 @@ class Manifest(Selection):
     thresholds: list[Threshold] = []
     performance: list[Evaluation]
     training: Training
+    recalibration: Recalibration | None = None
+    sketches: list[Sketch] = []
     limits: list[str] = []
     test_vectors: list[TestVector] = Field(min_length=1)
     # SHA-256 over model.onnx and the rest of this manifest.
     checksum: str = ""
+
+    @property
+    def event_rate(self) -> float:
+        return self.recalibration.event_rate if self.recalibration else self.training.events / self.training.rows
 
     def threshold(self, level: Level) -> Threshold:
         return next(threshold for threshold in self.thresholds if threshold.level == level)
@@ -162,6 +187,8 @@ class Manifest(Selection):
             raise ValueError(f"a test vector does not have {len(self.columns)} inputs")
         if any(name not in self.columns for group in self.explained_together.values() for name in group):
             raise ValueError("explained_together names what is no input of the graph")
+        if any(name not in self.by_name for sketch in self.sketches for name in sketch.inputs):
+            raise ValueError("a sketch names what is no input")
         if self.rules == "sepsis" and [t.level for t in self.thresholds] != ["elevated", "high"]:
             raise ValueError("the sepsis rules need an elevated and a high threshold, in that order")
         if self.rules == "mortality" and [t.level for t in self.thresholds] != ["elevated"]:

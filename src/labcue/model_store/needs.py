@@ -1,5 +1,6 @@
 """What a model and its rules read, and so what has to be fetched for it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import NamedTuple
@@ -62,3 +63,7 @@ def needs_of(manifest: Manifest) -> Needs:
     sections = frozenset(filter(None, (INPUTS[spec.name].section for spec in manifest.inputs if spec.required)))
     history, asks_pregnancy = max(rules.history, max_age), "pregnant" in manifest.excluded or Kind.DRUG in rules.care
     return Needs(tuple(essential), optional, history, max_age, sections, rules.care, asks_pregnancy)
+
+
+def analytes_of(manifests: Iterable[Manifest]) -> frozenset[str]:
+    return frozenset(analyte for manifest in manifests for analyte in needs_of(manifest).analytes)

@@ -11,11 +11,16 @@ INPUT, OUTPUT = "inputs", "risk"
 
 class Graph:
     def __init__(self, onnx: bytes) -> None:
+        self.onnx = onnx
         options = onnxruntime.SessionOptions()
         # A call is a few rows. Threads would cost more than they save, and change the order of sums.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
         self._session = onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
+
+    def __reduce__(self) -> tuple[type["Graph"], tuple[bytes]]:
+        """To hand it to a worker."""
+        return Graph, (self.onnx,)
 
     def predict(self, rows: ArrayLike) -> NDArray[np.float64]:
         matrix = np.asarray(rows, dtype=np.float32)

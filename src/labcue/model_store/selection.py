@@ -46,9 +46,8 @@ def select(chart: Snapshot, selection: Selection) -> Selected:
     values: dict[str, float] = {}
     results: dict[str, Result] = {}
     for spec in selection.inputs:
-        if fact := INPUTS[spec.name].fact:
-            is_known = INPUTS[spec.name].section not in chart.chart.unknown
-            if is_known and (value := fact(chart, selection.lookback)) is not None:
+        if (known := INPUTS[spec.name]).fact:
+            if (value := known.read(chart, selection.lookback)) is not None:
                 values[spec.name] = value
         elif result := chart.latest(spec.name, spec.max_age, at_home=selection.at_home_only):
             results[spec.name] = result
@@ -102,7 +101,8 @@ def _abstention(chart: Snapshot, selection: Selection, missing: list[str]) -> Re
 def _cause(chart: Snapshot, selection: Selection, spec: InputSpec) -> tuple[str, str]:
     analytes = INPUTS[spec.name].analytes
     if not analytes:
-        return "missing", "unknown"
+        unanswered = chart.unanswered(INPUTS[spec.name].conditions) if ":" not in spec.name else []
+        return "missing", f"unknown (no yes or no for {' or '.join(unanswered)})" if unanswered else "unknown"
     if chart.latest(spec.name, spec.max_age, at_home=selection.at_home_only):
         return "incomplete", "missing from the newest draw, and no draw is complete"
     if chart.latest(spec.name, spec.max_age):

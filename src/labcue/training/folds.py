@@ -1,19 +1,16 @@
 """Cross-validation by patient, on all cores, with progress."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
+from labcue.connectors.cohort.workers import Progress
 from labcue.training.arrays import Floats, Ints
 
 T = TypeVar("T")
-
-
-class Progress(Protocol):
-    def __call__(self, steps: Iterable[T], description: str, total: int) -> Iterable[T]: ...
 
 
 def folds_by_patient(patients: Ints, y: Floats, folds: int, rng: np.random.Generator) -> Ints:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from labcue.clinical.inputs import INPUTS
 from labcue.model_store.manifest import FORMAT_VERSION, QUANTILES, InputSpec, Manifest, Selection, TestVector
+from labcue.model_store.sketch import sketch_of
 from labcue.training.arrays import Floats
 from labcue.training.export import to_onnx
 from labcue.training.learner import Model
@@ -20,9 +21,19 @@ def spec(name: str, *, hours: float | None = None, **fields: Any) -> InputSpec:
 
 
 def package(
-    model: Model, selection: Selection, rows: pd.DataFrame, *, release: str, seed: int, **description: Any
+    model: Model,
+    selection: Selection,
+    rows: pd.DataFrame,
+    *,
+    release: str,
+    seed: int,
+    telling: list[list[str]],
+    **description: Any,
 ) -> tuple[Manifest, bytes]:
-    """The version is the recipe's release and the graph's hash, so that two models never share one."""
+    """The version is the recipe's release and the graph's hash, so that two models never share one.
+
+    `telling` are sets of inputs by which a row can be told from nearly all others.
+    """
     x = rows[selection.columns].to_numpy(np.float64)
     onnx = to_onnx(model, len(selection.columns))
     check_parity(onnx, model, x, np.random.default_rng(seed))
@@ -36,6 +47,7 @@ def package(
         format_version=FORMAT_VERSION,
         version=f"{release}+{hashlib.sha256(onnx).hexdigest()[:8]}",
         test_vectors=_test_vectors(model, inputs),
+        sketches=[sketch_of(names, rows[names].to_numpy(np.float64).tolist()) for names in telling],
         **description,
     )
     return manifest, onnx

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from labcue.connectors.cohort.workers import Progress
 from labcue.training import learner
 from labcue.training.arrays import Floats, Ints
 from labcue.training.blanking import keeping, with_blanked_copies
 from labcue.training.cohort import Cohort
-from labcue.training.folds import Progress, folds_by_patient, run_all
+from labcue.training.folds import folds_by_patient, run_all
 
 COPIES, FOLDS, INNER_FOLDS = 4, 5, 3
 

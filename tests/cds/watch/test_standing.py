@@ -1,10 +1,13 @@
 """A true alert stands through a lab's re-issues and a server's bad moments."""
 
+from datetime import timedelta
+
 import pytest
 
+from labcue.cds.database import review_log
 from labcue.clinical.alerts import Status
 from tests.support.receiver import Receiver
-from tests.support.resources import NORMAL, SEPTIC, SNOMED, ago, bundle, condition, count, encounter, icu_stay, lab
+from tests.support.resources import NORMAL, NOW, SEPTIC, SNOMED, ago, bundle, condition, count, encounter, icu_stay, lab
 from tests.support.watching import OLDER
 
 RAISED, SEEN = [("high", "raised")], [("high", "acknowledged")]
@@ -129,3 +132,34 @@ def test_a_missing_right_to_read_stays_is_a_warning(watch, server):
     watch.draw()
     assert watch.poll() == RAISED
     assert "no ICU stay" in watch.status.warnings[0]
+
+
+def test_census_ids_that_the_server_does_not_have_are_a_warning(watch, tmp_path):
+    watch.options = {"watch": {"census_file": tmp_path / "ids.txt"}}
+    (tmp_path / "ids.txt").write_text("p1\n123")
+    watch.poll()
+    assert watch.status.warnings[0].endswith("are not watched: 1.")
+
+
+def test_a_count_that_stays_incomplete_is_listed_as_not_assessed(watch):
+    watch.draw(mcv=None)
+    watch.poll()
+    [notice] = watch.query(lambda db: review_log.listed(db, "poll", NOW - timedelta(days=1)))
+    assert notice["summary"] == "Sepsis not assessed: the blood count lacks MCV."
+
+
+def test_a_creatinine_that_is_filed_two_days_late_raises_its_alert(watch, server):
+    watch.poll()
+    watch.wait(days=2)
+    server.put(lab("creatinine", 1.0, days=2), lab("creatinine", 3.5))
+    assert watch.poll() == [("stage 3", "raised")]
+
+
+def test_a_dismissed_alert_keeps_the_values_that_were_dismissed(watch):
+    watch.draw()
+    watch.poll()
+    watch.answer(Status.DISMISSED)
+    watch.wait(hours=2)
+    watch.draw(wbc=45)
+    watch.poll()
+    assert "24.6" in watch.alerts[0]["body"]["values"]

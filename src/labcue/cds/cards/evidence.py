@@ -80,4 +80,7 @@ def caveats(assessment: Assessment) -> list[str]:
 def provenance(assessment: Assessment, *, by_rule: bool = False) -> str:
     model = f"{assessment.manifest.name} model {assessment.manifest.version}"
     speaker = f"A labcue rule, beside the {model}" if by_rule else f"labcue {model}"
-    return f"*{speaker}. Not validated at this site.*"
+    if (local := assessment.validation) is None or by_rule:
+        return f"*{speaker}. Not validated at this site.*"
+    found = f"{local.month}, {local.patients:,} patients, AUROC {local.auroc:.2f}"
+    return f"*{speaker}, validated here ({found}){f', where {local.caveat}' if local.caveat else ''}.*"

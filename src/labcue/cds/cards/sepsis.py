@@ -42,7 +42,7 @@ def sepsis_cards(assessment: Assessment, findings: SepsisFindings, zone: tzinfo)
 
 def _how_sure(assessment: Assessment, score: Score) -> list[str]:
     manifest = assessment.manifest
-    average = manifest.training.events / manifest.training.rows
+    average = manifest.event_rate
     sentences = [
         f"From the blood count, the risk of {manifest.outcome} is {percent(score.risk)} (average {percent(average)})."
     ]

@@ -6,7 +6,7 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from labcue.cds.catalog import service_bundles
+from labcue.cds.catalog import current_catalog, service_bundles
 from labcue.cds.commands import serving
 from labcue.cds.commands.options import Config, clock
 from labcue.cds.setting_types import is_loopback
@@ -56,7 +56,7 @@ async def _run_now(settings: Settings, *, poll: bool, sweep: bool) -> list[str]:
     problems = []
     async with http_client() as http:
         watcher = Watcher(
-            settings, service_bundles(settings), http, clock, settings.pages.url or settings.server.public_url
+            settings, current_catalog(settings), http, clock, settings.pages.url or settings.server.public_url
         )
         try:
             if sweep and not watcher.sweep.group:

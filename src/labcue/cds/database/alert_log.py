@@ -8,6 +8,7 @@ from uuid import UUID, uuid4
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select, update
 
+from labcue.cds.database import model_log
 from labcue.cds.database.schema import alerts, audit, events, outbox, patients
 from labcue.cds.output.records import instant
 from labcue.clinical.alerts import OPEN, REARM, UNSEEN, Status
@@ -70,7 +71,11 @@ def announce(
         "status": alert.status,
         "drawn": instant(alert.last),
         **{key: alert.body[key] for key in IN_PAYLOAD},
+        "reason": detail.get("reason"),
     }
+    if event not in UNSEEN:
+        # A pager may show nothing else.
+        payload["summary"] = f"{event.capitalize()}: the {alert.service} alert ({alert.body['level']})."
     told = select(outbox.c.channel).where(outbox.c.alert == id)
     for channel in sorted(set(channels if event in UNSEEN else connection.scalars(told))):
         connection.execute(
@@ -129,4 +134,5 @@ def purge(connection: Connection, before: datetime, channels: Collection[str]) -
     connection.execute(delete(alerts).where(alerts.c.changed < before, ~is_open(), ~unsent, is_over))
     has_alert = exists().where(alerts.c.patient == patients.c.id)
     connection.execute(delete(patients).where(patients.c.touched < before, patients.c.waiting.is_(None), ~has_alert))
+    model_log.purge(connection, before)
     connection.execute(delete(audit).where(audit.c.time < before))

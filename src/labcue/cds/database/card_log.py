@@ -9,7 +9,9 @@ from uuid import UUID, uuid5
 
 from sqlalchemy import Connection, delete, insert, select
 
+from labcue.cds.database import model_log
 from labcue.cds.database.schema import calls, cards, feedback
+from labcue.cds.shadow import Comparison
 
 Json = dict[str, Any]
 
@@ -46,6 +48,7 @@ class Call(NamedTuple):
     context: Json
     assessment: Json
     cards: list[LoggedCard]
+    comparisons: Sequence[Comparison] = ()
 
 
 class Override(NamedTuple):
@@ -68,6 +71,7 @@ def add_calls(connection: Connection, batch: Sequence[Call]) -> None:
     for call in (call for call in batch if call.id not in stored):
         row = {name: getattr(call, name) for name in ("id", "time", "hook", "context", "assessment")}
         connection.execute(insert(calls), row | call.audience.columns())
+        model_log.add_comparisons(connection, call.comparisons, call.time)
         if call.cards:
             rows = [{"id": UUID(card.body["uuid"]), "call": call.id, **card._asdict()} for card in call.cards]
             connection.execute(insert(cards), rows)
@@ -98,6 +102,7 @@ def add_feedback(connection: Connection, service: str, client: str, replies: lis
 
 def purge(connection: Connection, before: datetime) -> int:
     """A few at a time, so that no call waits for it. Says how many."""
+    model_log.purge(connection, before)
     oldest = select(calls.c.id).where(calls.c.time < before).limit(PURGE_BATCH)
     return connection.execute(delete(calls).where(calls.c.id.in_(oldest))).rowcount
 

@@ -201,3 +201,37 @@ audit = Table(
     Column("action", Text, nullable=False),
     Column("detail", JSON, nullable=False),
 )
+
+# Every bundle that was ever promoted or put in shadow, so that each replica has it.
+models = Table(
+    "models",
+    metadata,
+    Column("checksum", Text, primary_key=True),
+    Column("manifest", LargeBinary, nullable=False),
+    Column("onnx", LargeBinary, nullable=False),
+)
+
+model_events = Table(
+    "model_events",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("time", Instant, nullable=False),
+    Column("service", Text, nullable=False),
+    # promote, rollback, shadow or attach
+    Column("action", Text, nullable=False),
+    Column("checksum", Text),
+    Column("detail", JSON, nullable=False),
+)
+
+shadow_scores = Table(
+    "shadow_scores",
+    metadata,
+    Column("checksum", Text, primary_key=True),
+    Column("patient", Text, primary_key=True),
+    Column("at", Instant, primary_key=True),
+    # hook, poll or sweep
+    Column("source", Text, primary_key=True),
+    Column("time", Instant, nullable=False, index=True),
+    Column("live", JSON, nullable=False),
+    Column("shadow", JSON, nullable=False),
+)

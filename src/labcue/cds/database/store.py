@@ -48,13 +48,21 @@ class Store:
         self._thread.submit(self._engine.dispose)
         self._thread.shutdown(wait=wait)
 
+    @property
+    def file(self) -> Path | None:
+        return Path(self._engine.url.database or "") if self._engine.dialect.name == "sqlite" else None
+
+    @classmethod
+    def exists(cls, settings: Database) -> bool:
+        return (file := cls(settings).file) is None or file.exists()
+
     @classmethod
     def look(cls, settings: Database, work: Callable[[Connection], T]) -> T:
         """For a command that only reads: a file that is not there must not pass for an empty database."""
         store = cls(settings)
         try:
-            if store._engine.dialect.name == "sqlite" and not Path(path := store._engine.url.database or "").exists():
-                raise DatabaseError(f"there is no database at {path}; `labcue serve` and `labcue watch` make it")
+            if store.file and not store.file.exists():
+                raise DatabaseError(f"there is no database at {store.file}; `labcue serve` and `labcue watch` make it")
             return store.transact(work, reads=True)
         finally:
             store.close()

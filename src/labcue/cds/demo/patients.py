@@ -40,13 +40,13 @@ class SamplePatient:
         subject = {"subject": {"reference": f"Patient/{self.id}"}}
         others = [
             *(observation(key, value, now - draw.ago) for draw in self.draws for key, value in draw.values.items()),
-            *(_condition(code, title, now - 1500 * DAY) for code, title in self.diagnoses),
+            *(condition(code, title, now - 1500 * DAY) for code, title in self.diagnoses),
             *(
-                [_encounter("EMER", now - 3 * HOUR) | {"location": [{"location": {"display": "Emergency"}}]}]
+                [encounter("EMER", now - 3 * HOUR) | {"location": [{"location": {"display": "Emergency"}}]}]
                 if self.in_emergency
                 else []
             ),
-            *(_encounter("IMP", now - ago, now - ago + 5 * DAY) for ago in self.admissions),
+            *(encounter("IMP", now - ago, now - ago + 5 * DAY) for ago in self.admissions),
             *(_drug(name) for name in self.drugs),
         ]
         name = [{"text": f"{self.title} (synthetic)"}]
@@ -79,7 +79,7 @@ def observation(key: str, value: float | tuple[float, str | None], time: datetim
     }
 
 
-def _condition(code: str, title: str, recorded: datetime) -> Json:
+def condition(code: str, title: str, recorded: datetime) -> Json:
     return {
         "resourceType": "Condition",
         "clinicalStatus": _concept("http://terminology.hl7.org/CodeSystem/condition-clinical", "active"),
@@ -102,7 +102,7 @@ def _allergy(name: str) -> Json:
     return {"resourceType": "AllergyIntolerance", "clinicalStatus": active, "code": {"text": name}}
 
 
-def _encounter(kind: str, start: datetime, end: datetime | None = None) -> Json:
+def encounter(kind: str, start: datetime, end: datetime | None = None) -> Json:
     return {
         "resourceType": "Encounter",
         "status": "finished" if end else "in-progress",

@@ -13,15 +13,15 @@ from starlette.requests import ClientDisconnect
 
 from labcue.cds import failures
 from labcue.cds.cards.select import ORDER_HOOKS
+from labcue.cds.catalog import Catalog
 from labcue.cds.database.journal import Journal
 from labcue.cds.hooks.service import HookService
 from labcue.cds.hooks.trust import Trust, Untrusted
 from labcue.cds.hooks.wire import FeedbackRequest, HookRequest
 from labcue.cds.key_sets import KeysUnavailable
-from labcue.cds.settings import ServiceId, Settings
+from labcue.cds.settings import Settings
 from labcue.connectors.fhir.bundles import Document, read_document
 from labcue.errors import DatabaseError, FetchError, InputError
-from labcue.model_store.bundle import Bundle
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 def hook_routes(
     settings: Settings,
-    bundles: dict[ServiceId, Bundle],
+    catalog: Catalog,
     http: httpx.AsyncClient,
     journal: Journal,
     clock: Callable[[], datetime],
@@ -41,7 +41,7 @@ def hook_routes(
     pages_url: str | None,
 ) -> APIRouter:
     router, trust = APIRouter(), Trust(settings.trust, http, clock)
-    services = {str(id): HookService(id, bundle, settings, http, journal, pages_url) for id, bundle in bundles.items()}
+    services = {str(id): HookService(id, catalog, settings, http, journal, pages_url) for id in catalog.bundles}
 
     async def list_services(request: Request) -> dict[str, Any]:
         await trust.check(request.headers.get("Authorization", ""), f"{public_url}/cds-services")

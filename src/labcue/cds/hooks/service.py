@@ -9,13 +9,15 @@ import httpx
 from labcue.cds import metrics
 from labcue.cds.cards.card import Card, Course
 from labcue.cds.cards.select import ORDER_HOOKS, cards_for
+from labcue.cds.catalog import Catalog
 from labcue.cds.charts.gather import Gathering
-from labcue.cds.charts.queries import queries_for
+from labcue.cds.charts.queries import Query, queries_for
 from labcue.cds.database.card_log import Audience, Call, LoggedCard, Override, Reply
 from labcue.cds.database.journal import Journal
 from labcue.cds.hooks.wire import Feedback, HookRequest, Json, OverrideReason, wire_card
 from labcue.cds.output.records import record
 from labcue.cds.settings import Service, ServiceId, Settings
+from labcue.cds.shadow import Comparison, compare
 from labcue.clinical.populations import FRESH_COUNT
 from labcue.connectors.client import FhirClient
 from labcue.connectors.credentials import Bearer
@@ -44,26 +46,26 @@ class HookService:
     def __init__(
         self,
         id: ServiceId,
-        bundle: Bundle,
+        catalog: Catalog,
         settings: Settings,
         http: httpx.AsyncClient,
         journal: Journal,
         pages_url: str | None,
     ) -> None:
         self._pages_url = pages_url
-        self._id, self._bundle, self._settings, self._http, self._journal = id, bundle, settings, http, journal
+        self._id, self._catalog, self._settings, self._http, self._journal = id, catalog, settings, http, journal
         self._own = settings.services.get(id, Service())
-        self._needs = needs_of(bundle.manifest)
-        self._queries = queries_for(self._needs, settings.site)
+        self._queries: dict[str, list[Query]] = {}
         self.hooks = HOOKS[id]
 
     def discovery(self) -> list[Json]:
-        types = ", ".join(dict.fromkeys(kind for query in self._queries for kind in query.reads))
+        bundle, queries = self._in_use()
+        types = ", ".join(dict.fromkeys(kind for query in queries for kind in query.reads))
         entry = {
             "id": self._id,
-            "title": self._bundle.manifest.title,
+            "title": bundle.manifest.title,
             "description": DESCRIPTIONS[self._id],
-            "prefetch": {query.key: query.template for query in self._queries},
+            "prefetch": {query.key: query.template for query in queries},
             "usageRequirements": f"Send the prefetch whole, or a fhirAuthorization that can read {types}.",
         }
         return [{"hook": hook, **entry} for hook in self.hooks]
@@ -73,7 +75,7 @@ class HookService:
         audience = Audience(self._id, client, request.server, request.patient, request.by_clinician)
         context = {"hookInstance": request.hookInstance, "user": request.user, "encounter": request.context.encounterId}
         try:
-            assessment = await self._assess(request, drafts, now)
+            assessment, comparisons = await self._assess(request, drafts, now)
         except FetchError as error:
             failure = {"model": self._id, "status": "failed", "reason": str(error)}
             await self._journal.record(Call(uuid4(), now, request.hook, audience, context, failure, []))
@@ -92,7 +94,9 @@ class HookService:
             )
             for card in cards
         ]
-        await self._journal.record(Call(uuid4(), now, request.hook, audience, context, record(assessment), logged))
+        await self._journal.record(
+            Call(uuid4(), now, request.hook, audience, context, record(assessment), logged, comparisons)
+        )
 
         shown = [card.body for card in logged if card.state == "shown"]
         metrics.count_assessment(self._id, "hook", assessment)
@@ -106,15 +110,24 @@ class HookService:
         recorded = await self._journal.feedback(self._id, client, replies, now)
         return {"recorded": recorded, "unknown": len(replies) - recorded}
 
-    async def _assess(self, request: HookRequest, drafts: Document | None, now: datetime) -> Assessment:
+    def _in_use(self) -> tuple[Bundle, list[Query]]:
+        bundle = self._catalog.eras[self._id][-1].bundle
+        if (key := bundle.manifest.checksum) not in self._queries:
+            self._queries[key] = queries_for(needs_of(bundle.manifest), self._settings.site)
+        return bundle, self._queries[key]
+
+    async def _assess(
+        self, request: HookRequest, drafts: Document | None, now: datetime
+    ) -> tuple[Assessment, list[Comparison]]:
+        (bundle, queries), shadow = self._in_use(), self._catalog.shadows.get(self._id)
         site, timeout = self._settings.site, self._settings.fhir.timeout_seconds
         gathering = Gathering(request.patient, request.prefetch or {}, self._client(request), site, now, timeout)
         if drafts:
             selections = request.context.selections if request.hook == "order-select" else None
             gathering.collector.add_drafts(drafts, request.patient, selections)
-        await gathering.fetch(self._queries, wards=FRESH_COUNT if "icu" in self._bundle.manifest.excluded else None)
-        [assessment] = assess([gathering.built()], self._bundle, now, now=now, region=site.kfre_region)
-        return assessment
+        await gathering.fetch(queries, wards=FRESH_COUNT if "icu" in bundle.manifest.excluded else None)
+        [assessment] = assess([chart := gathering.built()], bundle, now, now=now, region=site.kfre_region)
+        return assessment, compare(chart, [assessment], shadow.bundle, "hook") if shadow else []
 
     def _state(self, card: Card, overrides: list[Override], now: datetime) -> str:
         if self._own.silent:

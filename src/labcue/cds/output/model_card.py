@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from labcue.cds.cards.wording import number
-from labcue.model_store.manifest import Estimate, InputSpec, Manifest
+from labcue.model_store.manifest import Estimate, InputSpec, Manifest, Recalibration
 from labcue.model_store.selection import duration
 
 METRICS = {"auroc": "AUROC", "calibration_slope": "Calibration slope", "observed_expected": "Observed/expected"}
@@ -31,6 +31,7 @@ def model_card(manifest: Manifest) -> str:
         f"Model `{manifest.name}`, version `{manifest.version}`. It gives the risk of {manifest.outcome}.",
         f"Population: {manifest.population}.",
         "## Performance",
+        _recalibration(manifest.recalibration) if manifest.recalibration else "",
         training.validation,
         _table(["Rows", "n", "Events", *METRICS.values()], figures),
         _table(["Level", "From a risk of", "Flag rate", "Sensitivity", "PPV"], levels) if levels else "",
@@ -52,6 +53,14 @@ def model_card(manifest: Manifest) -> str:
         f"- Credit: {training.credit}",
     ]
     return "\n\n".join(part for part in parts if part) + "\n"
+
+
+def _recalibration(own: Recalibration) -> str:
+    return (
+        f"Recalibrated from version `{own.base_version}` on {own.rows:,} local rows with {own.events:,} events: "
+        f"intercept {own.intercept:.3f}, slope {own.slope:.3f}. The first row below and the thresholds' figures are of "
+        "other local patients. All else describes the model as it was trained."
+    )
 
 
 def _input(manifest: Manifest, spec: InputSpec) -> list[str]:

@@ -13,6 +13,28 @@ from labcue.model_store.assessment import Assessment
 
 Json = dict[str, Any]
 
+# The columns of CSV and Parquet, with their Arrow types.
+_FINDINGS = {
+    "egfr": "int64",
+    "g": "str",
+    "a": "str",
+    "kfre_2y": "double",
+    "kfre_5y": "double",
+    "aki_stage": "int64",
+    "tier": "int64",
+}
+FLAT = {
+    "patient": "str",
+    "line": "int64",
+    **dict.fromkeys(("model", "version", "at", "status", "reason_code", "reason"), "str"),
+    "risk": "double",
+    "level": "str",
+    **_FINDINGS,
+    "suggestions": "str",
+    "missing": "str",
+    "set_aside": "int64",
+}
+
 
 def record(assessment: Assessment) -> Json:
     selected, score = assessment.selected, assessment.score
@@ -34,6 +56,19 @@ def record(assessment: Assessment) -> Json:
         "why": [{"input": name, "typical": typical, "risk": _risk(risk)} for name, typical, risk in assessment.why],
         "findings": _findings(assessment) | {"suggestions": assessment.plan.suggestions},
     }
+
+
+def flat_record(assessment: Assessment, line: int | None) -> list[Any]:
+    """As a row under FLAT."""
+    refusal, score, manifest = assessment.selected.refusal, assessment.score, assessment.manifest
+    findings = _kidney(assessment.findings) if isinstance(assessment.findings, KidneyFindings) else {}
+    return [
+        *(assessment.patient, line, manifest.name, manifest.version, instant(assessment.at), assessment.status.value),
+        *((refusal.code, refusal.reason) if refusal else (None, None)),
+        *(score and _risk(score.risk), assessment.level),
+        *map(findings.get, _FINDINGS),
+        *(" ".join(assessment.plan.suggestions), " ".join(assessment.selected.missing), len(assessment.set_aside)),
+    ]
 
 
 def instant(time: datetime) -> str:

@@ -1,38 +1,36 @@
-"""The counts that close a run of `labcue score`."""
+"""The counts that close a run over a cohort."""
 
 from collections import Counter
-from collections.abc import Iterable
-from pathlib import Path
-
-from rich.console import Console
+from collections.abc import Iterable, Iterator
 
 from labcue.cds.output import terminal
-from labcue.clinical.results import SetAside
+from labcue.connectors.cohort.ledger import Ledger
 from labcue.model_store.assessment import Assessment
 
+Line = tuple[str, str, int]
 
-class Tally:
-    def __init__(self) -> None:
-        self._counts: Counter[tuple[str, str]] = Counter()
 
-    def add(self, assessment: Assessment) -> Assessment:
-        refusal = assessment.selected.refusal
-        status, detail = (refusal.status, refusal.code) if refusal else (assessment.status, assessment.level)
-        self._counts[assessment.manifest.name, f"{status}: {detail}" if detail else status] += 1
-        return assessment
+def outcome(assessment: Assessment) -> tuple[str, str]:
+    refusal = assessment.selected.refusal
+    status, detail = (refusal.status, refusal.code) if refusal else (assessment.status, assessment.level)
+    return assessment.manifest.name, f"{status}: {detail}" if detail else status
 
-    def add_set_aside(self, entries: Iterable[SetAside]) -> None:
-        self._counts.update(("set aside", str(entry.fault)) for entry in entries)
 
-    def add_unread(self, by_system: Counter[str]) -> None:
-        for system, count in by_system.most_common(5):
-            self._counts["not read", f"other Observation codes in {system[:100]}"] = count
+def show_totals(own: Iterable[Line], ledger: Ledger) -> None:
+    console = terminal.console(stderr=True)
+    console.print()
+    rows = [(group, what, f"{count:,}") for group, what, count in (*own, *_losses(ledger)) if count]
+    console.print(terminal.table(["Totals", "", "Count"], rows))
 
-    def add_skipped(self, file: Path) -> None:
-        self._counts["not read", f"{file.name}, which is not FHIR"] += 1
 
-    def show(self, console: Console) -> None:
-        groups = dict.fromkeys(sorted((group for group, _ in self._counts), key=lambda group: " " in group))
-        rows = [(g, what, f"{n:,}") for g in groups for (group, what), n in sorted(self._counts.items()) if group == g]
-        console.print()
-        console.print(terminal.table(["Totals", "", "Count"], rows))
+def _losses(ledger: Ledger) -> Iterator[Line]:
+    faults: Counter[str] = Counter()
+    systems: Counter[str] = Counter()
+    for loss, count in ledger.set_aside.items():
+        faults[str(loss.fault)] += count
+    for (system, _), count in ledger.unread.items():
+        systems[system or "no code system"] += count
+    yield "read", "rows of tables", ledger.table_rows
+    yield from (("set aside", fault, count) for fault, count in sorted(faults.items()))
+    yield from (("not read", f"other Observation codes in {name[:100]}", n) for name, n in systems.most_common(5))
+    yield from (("not read", what, count) for what, count in sorted(ledger.passed_over.items()))

@@ -1,16 +1,21 @@
 """Tables and cards for a terminal."""
 
-from collections.abc import Iterable
-from typing import IO
+import time
+from collections.abc import Iterable, Iterator
+from typing import IO, TypeVar
 
 from rich import box
 from rich.console import Console
 from rich.markdown import Markdown
+from rich.markup import escape
 from rich.panel import Panel
 from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
+T = TypeVar("T")
+
+LOG_SECONDS = 15
 COLOURS = {"info": "blue", "warning": "yellow", "critical": "red"}
 
 
@@ -22,9 +27,20 @@ def console(file: IO[str] | None = None, *, stderr: bool = False, piped_width: i
     return out
 
 
-def progress_bar() -> Progress:
+def track(steps: Iterable[T], description: str, total: int) -> Iterator[T]:
+    """A bar on a terminal, and in a log a line now and then. A `total` of 0 is unknown."""
     out = console(stderr=True)
-    return Progress(console=out, transient=True, disable=not out.is_terminal, redirect_stdout=False)
+    if out.is_terminal:
+        with Progress(console=out, transient=True, redirect_stdout=False) as bar:
+            yield from bar.track(steps, total or None, description=escape(description))
+        return
+    out.print(description)
+    said = time.monotonic()
+    for done, step in enumerate(steps, 1):
+        if time.monotonic() - said > LOG_SECONDS:
+            out.print(f"{description}: {done / total:.0%}" if total else f"{description}: part {done}")
+            said = time.monotonic()
+        yield step
 
 
 def plain(text: str) -> Text:

@@ -17,6 +17,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.sessions import SessionMiddleware
 
 from labcue.cds import failures
+from labcue.cds.catalog import Catalog
 from labcue.cds.database import alert_log
 from labcue.cds.database.schema import alerts
 from labcue.cds.database.store import Store
@@ -26,13 +27,12 @@ from labcue.cds.pages.patient import patient_page
 from labcue.cds.pages.rendering import templates
 from labcue.cds.pages.sign_in import SESSION, Elsewhere, SignIn
 from labcue.cds.pages.worklist import PAGE, Filter, follow_up, worklist
-from labcue.cds.settings import ServiceId, Settings
+from labcue.cds.settings import Settings
 from labcue.cds.watch.drift import Drift
 from labcue.cds.watch.status import feed_status
 from labcue.clinical.alerts import Status
 from labcue.connectors.feed import PATIENT_ID
 from labcue.errors import DatabaseError
-from labcue.model_store.manifest import Manifest
 
 SECONDS = 10
 DISMISSALS = {
@@ -53,7 +53,7 @@ HEADERS = {
 
 def pages_app(
     settings: Settings,
-    manifests: dict[ServiceId, Manifest],
+    catalog: Catalog,
     store: Store,
     http: httpx.AsyncClient,
     clock: Callable[[], datetime],
@@ -62,8 +62,7 @@ def pages_app(
 ) -> FastAPI:
     own, zone, address = settings.pages, settings.site.timezone or UTC, urlsplit(url)
     sign_in = SignIn(url, Provider(own.oidc, http, clock, f"{url}/callback") if own.oidc else None, token, store, clock)
-    drift, environment = Drift(manifests.values()), templates("labcue.cds.pages", zone)
-    shown = {name: manifest for name, manifest in manifests.items() if not settings.is_silent(name)}
+    drift, environment = Drift(b.manifest for b in catalog.bundles.values()), templates("labcue.cds.pages", zone)
 
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.add_middleware(
@@ -116,6 +115,7 @@ def pages_app(
     @app.get("/patients/{id}")
     async def patient(request: Request, id: str) -> Response:
         def load(connection: Connection) -> tuple[Json, list[str]]:
+            shown = {name: bundle.manifest for name, bundle in catalog.bundles.items() if not settings.is_silent(name)}
             page = PATIENT_ID.fullmatch(id) and patient_page(connection, id, settings.home_servers, shown, zone)
             if not page:
                 raise HTTPException(404, "labcue has not assessed this patient. That rules nothing out.")

@@ -8,10 +8,9 @@ from labcue.cds.cards.wording import label, number
 from labcue.clinical.results import ROUTINE, VOID, Result
 from labcue.connectors.feed import Arrival
 from labcue.model_store.manifest import Manifest
+from labcue.model_store.ranges import FEWEST, MOST_BEYOND
 
-FEWEST = 20
-# Of training values a twentieth lies beyond each limit, and a ward's patients are sicker than that.
-MOST_BEYOND, MOST_SET_ASIDE = 0.5, 0.2
+MOST_SET_ASIDE = 0.2
 
 
 class Finding(NamedTuple):

@@ -1,17 +1,22 @@
 """One look at one patient: the chart, its timeline, and what that means for the alerts."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from labcue.cds import metrics
 from labcue.cds.cards.select import cards_for
+from labcue.cds.cards.wording import label, listing
+from labcue.cds.catalog import Catalog
 from labcue.cds.charts.gather import Gathering
 from labcue.cds.charts.queries import Query, observations, queries_for
 from labcue.cds.database.feed_log import Due
 from labcue.cds.database.review_log import Review
 from labcue.cds.output.records import Json, instant, record
 from labcue.cds.settings import ServiceId
+from labcue.cds.shadow import Comparison, compare
 from labcue.cds.watch import snapshots
 from labcue.cds.watch.lag import lags
 from labcue.cds.watch.source import Source
@@ -21,16 +26,18 @@ from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, Chart
 from labcue.clinical.populations import FRESH_COUNT
 from labcue.clinical.results import ALWAYS
 from labcue.clinical.snapshot import Snapshot
+from labcue.connectors.site import Site
 from labcue.errors import PassingError
 from labcue.model_store import timeline
 from labcue.model_store.assess import assess
 from labcue.model_store.assessment import Assessment
-from labcue.model_store.bundle import Bundle
+from labcue.model_store.manifest import Manifest
 from labcue.model_store.needs import needs_of
-from labcue.model_store.timeline import Era, Timeline
+from labcue.model_store.selection import Status
+from labcue.model_store.timeline import Timeline
 
 WATCHED: tuple[ServiceId, ...] = ("sepsis", "kidney")
-HISTORY = sepsis.HISTORY
+HISTORY, DAY = sepsis.HISTORY, timedelta(days=1)
 # What raises no alert, and must not pass for a quiet patient either.
 NOTICES = ("sepsisnotassessed", "kidneynotassessed", "neutropenia")
 
@@ -47,6 +54,7 @@ class Look:
     failure: str | None
     lags: bool
     now: datetime
+    comparisons: Sequence[Comparison] = ()
 
     @property
     def is_partial(self) -> bool:
@@ -57,36 +65,55 @@ class Look:
         return not self.is_partial or change.event in alerts.UNSEEN
 
 
+class Searches(NamedTuple):
+    analytes: tuple[str, ...]
+    results: list[Query]
+    # Diagnoses, stays and pregnancy.
+    context: list[Query]
+
+
+def searches_for(manifest: Manifest, site: Site) -> Searches:
+    needs = needs_of(manifest)
+    # With a blood cancer, the oldest count of the timeline needs its own 30 days.
+    wanted = queries_for(replace(needs, history=2 * HISTORY), site)
+    # A baseline may be a year old.
+    search = observations("laboratory", ("creatinine",), site)
+    creatinine = Query("creatinine", "Observation", search, (), HISTORY + aki.RECOVERY + aki.YEAR)
+    results = [query for query in wanted if query.key == "patient" or query.key.lower().endswith("labs")]
+    context = [query for query in wanted if query not in results and query.key != "orders"]
+    return Searches((*needs.analytes, "creatinine"), [*results, creatinine], context)
+
+
 class Looker:
-    def __init__(self, bundles: dict[ServiceId, Bundle], source: Source, silent: list[str]) -> None:
-        self._silent, self._turn = silent, asyncio.Lock()
-        self._bundles, self._source = {name: bundles[name] for name in WATCHED}, source
+    def __init__(self, catalog: Catalog, source: Source, silent: list[str]) -> None:
+        self._catalog, self._source, self._silent, self._turn = catalog, source, silent, asyncio.Lock()
+        self._by_bundle: dict[str, Searches] = {}
         # Why the last look that needed diagnoses and stays did not get them.
         self.refused: str | None = None
-        needs = needs_of(bundles["sepsis"].manifest)
-        self.analytes = (*needs.analytes, "creatinine")
-        # With a blood cancer, the oldest count of the timeline needs its own 30 days.
-        wanted = queries_for(replace(needs, history=2 * HISTORY), source.site)
-        # A baseline may be a year old.
-        search = observations("laboratory", ("creatinine",), source.site)
-        creatinine = Query("creatinine", "Observation", search, (), HISTORY + aki.RECOVERY + aki.YEAR)
-        self._results = [
-            *(query for query in wanted if query.key == "patient" or query.key.lower().endswith("labs")),
-            creatinine,
-        ]
-        self._context = [query for query in wanted if query not in self._results and query.key != "orders"]
+
+    @property
+    def analytes(self) -> tuple[str, ...]:
+        return self._searches().analytes
+
+    def _searches(self) -> Searches:
+        manifest = self._catalog.bundles["sepsis"].manifest
+        if manifest.checksum not in self._by_bundle:
+            self._by_bundle[manifest.checksum] = searches_for(manifest, self._source.site)
+        return self._by_bundle[manifest.checksum]
 
     async def look(self, due: Due, start: datetime) -> Look:
         """`start` is when watching began. Raises FetchError or InputError if the results cannot be read."""
-        gathering = self._source.gathering(due.id)
-        chart = await self._chart(gathering, self._results)
+        gathering, searches = self._source.gathering(due.id), self._searches()
+        chart = await self._chart(gathering, searches.results)
         # Diagnoses and stays only ever take a signal away, so most patients need no more requests.
         found = None if due.alerts else await self._assess(chart, start, gathering.now)
-        if found and self._is_quiet(*found):
+        # A candidate in shadow may flag whom the model in use does not.
+        shadow = self._catalog.shadows.get("sepsis")
+        if found and not shadow and self._is_quiet(*found):
             timelines = found[0]
             present = {name: replace(a, unknown=[DIAGNOSES, ENCOUNTERS]) for name, a in found[1].items()}
         else:
-            chart = await self._chart(gathering, self._context)
+            chart = await self._chart(gathering, searches.context, HISTORY + FRESH_COUNT)
             lasting = [str(error) for error in gathering.failures if not isinstance(error, PassingError)]
             self.refused = lasting[0] if lasting and chart.unknown & {DIAGNOSES, ENCOUNTERS} else None
             timelines, present = await self._assess(chart, start, gathering.now)
@@ -109,10 +136,14 @@ class Looker:
             wanted = filter(look.allows, changes[name])
             look.changes[name] = [(c, self._body(name, c.episode.peak, its) if c.episode else None) for c in wanted]
             look.reviews.append(self._review(name, chart, its, present[name]))
+        if shadow and not look.is_partial:
+            times = sorted({m.at for m in timelines["sepsis"].signals.values() if m.at >= shadow.start})
+            live = assess([chart], self._catalog.bundles["sepsis"], times, now=now, explain=False)
+            look.comparisons = compare(chart, list(live), shadow.bundle, "poll")
         return look
 
-    async def _chart(self, gathering: Gathering, queries: list[Query]) -> Chart:
-        await gathering.fetch(queries, wards=HISTORY + FRESH_COUNT if queries is self._context else None)
+    async def _chart(self, gathering: Gathering, queries: list[Query], wards: timedelta | None = None) -> Chart:
+        await gathering.fetch(queries, wards=wards)
         gathering.now = self._source.now
         return gathering.built()
 
@@ -122,8 +153,8 @@ class Looker:
         # One chart for each turn of the event loop, so that a backlog cannot starve the poll, the lease or the pages.
         async with self._turn:
             await asyncio.sleep(0)
-            since, bundles = max(start, now - HISTORY), self._bundles.items()
-            timelines = {str(name): Timeline(chart, [Era(ALWAYS, bundle)], since, now) for name, bundle in bundles}
+            since, bundles = max(start, now - HISTORY), [(name, self._catalog.bundles[name]) for name in WATCHED]
+            timelines = {str(name): Timeline(chart, self._catalog.eras[name], since, now) for name in WATCHED}
             return timelines, {n: next(assess([chart], b, now, now=now, explain=n == "sepsis")) for n, b in bundles}
 
     def _is_quiet(self, timelines: dict[str, Timeline], present: dict[str, Assessment]) -> bool:
@@ -132,7 +163,9 @@ class Looker:
 
     def _changes(self, service: str, its: Timeline, chart: Chart, due: Due, now: datetime) -> list[Change]:
         standing = [_following_its_draw(alert, chart) for alert in due.alerts.get(service, [])]
-        span = {"news_from": due.news_from or now - timedelta(days=1), "seen_from": now - HISTORY, "now": now}
+        # A result that is filed late is news for as long as its signal lasts.
+        news_from = (due.news_from or now - DAY) + DAY - timeline.LASTS[service]
+        span = {"news_from": news_from, "seen_from": now - HISTORY, "now": now}
         changes = list(alerts.changes(its.episodes(), standing, **span))
         if doubted := [change.alert for change in changes if change.alert and change.takes_back]:
             its.uphold(doubted)
@@ -163,7 +196,13 @@ class Looker:
             e.may_be_after(assessment.at - aki.WEEK) for e in assessment.unusable
         ):
             return None
-        return next((card.summary for card in cards_for(assessment, None) if card.topic in NOTICES), None)
+        card = next((card for card in cards_for(assessment, None) if card.topic in NOTICES), None)
+        draw, selected = assessment.manifest.same_draw, assessment.selected
+        lacking = [label(name) for name in draw if name in selected.missing]
+        # A hemoglobin alone is a test of its own. Most of a count is one whose rest is lost or has no mapped code.
+        if not card and assessment.status is Status.ABSTAINED and 0 < len(lacking) < len(draw) / 2:
+            return f"Sepsis not assessed: the blood count lacks {listing(lacking)}."
+        return card.summary if card else None
 
     def _review(self, service: str, chart: Chart, its: Timeline, present: Assessment) -> Review:
         body: Json = {"series": snapshots.series(chart, present.at, self.analytes)}

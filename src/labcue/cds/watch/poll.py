@@ -1,7 +1,8 @@
 """Finding new results. A poll only queues their patients, in the transaction that marks the results as seen."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -18,7 +19,7 @@ from labcue.clinical.results import SetAside
 from labcue.connectors.census import members
 from labcue.connectors.feed import Arrival, arrivals
 from labcue.connectors.fhir.bundles import Document
-from labcue.errors import FetchError
+from labcue.errors import FetchError, GoneError
 
 FIRST_LOOK_BACK = DAY = timedelta(hours=24)
 LONGEST_CATCH_UP = timedelta(days=30)
@@ -29,18 +30,27 @@ PAGE = 1000
 
 
 class Poll:
-    def __init__(self, settings: Watch, source: Source, store: Store, analytes: tuple[str, ...], drift: Drift) -> None:
+    def __init__(
+        self, settings: Watch, source: Source, store: Store, analytes: Callable[[], tuple[str, ...]], drift: Drift
+    ) -> None:
         self._settings, self._source, self._store, self._drift = settings, source, store, drift
-        self._search = f"Observation?category=laboratory&code={queries.codes(analytes, source.site)}"
+        self._analytes = analytes
         # Charts wait while a backlog is read: each window would queue the same ones again, and the newest come last.
         self.caught_up = asyncio.Event()
         self.caught_up.set()
+        self.strangers, self._confirmed = 0, set[str]()
+
+    @property
+    def _search(self) -> str:
+        return f"Observation?category=laboratory&code={queries.codes(self._analytes(), self._source.site)}"
 
     async def run(self) -> int:
         """Says how many results were new. Raises FetchError if the feed could not be read whole."""
         state = await self._store.run(feed_log.state, reads=True)
         if census := self._settings.census or self._settings.census_file:
             ids = await members(census, self._source.client)
+            if self._settings.census_file:
+                await self._find_strangers(ids)
             return await self._by_patient(ids, await self._cursor(state.cursor))
         if state.cursor is None or self._source.client.server_time is None:
             # Only to learn the server's clock.
@@ -49,6 +59,21 @@ class Poll:
             return await self._whole_server(await self._cursor(state.cursor))
         finally:
             self.caught_up.set()
+
+    async def _find_strangers(self, ids: set[str]) -> None:
+        """A search by an id that does not exist is merely empty, as when a spreadsheet has dropped its zeros."""
+
+        async def confirm(id: str) -> None:
+            with suppress(FetchError):
+                try:
+                    await self._source.client.read(f"Patient/{id}")
+                except GoneError:
+                    self.strangers += 1
+                else:
+                    self._confirmed.add(id)
+
+        self.strangers, self._confirmed = 0, self._confirmed & ids
+        await asyncio.gather(*map(confirm, ids - self._confirmed))
 
     async def _cursor(self, stored: datetime | None) -> datetime:
         now = self._source.server_time

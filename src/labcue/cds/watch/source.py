@@ -20,7 +20,7 @@ class Source:
         if not (url := settings.fhir.url):
             raise SettingsError("fhir.url (or LABCUE_FHIR__URL) must name the FHIR server to watch")
         limits = Limits(ATTEMPTS, MOST_PAGES, settings.watch.concurrency)
-        self.client = FhirClient(http, url, _credentials(settings, url, http, clock), limits=limits)
+        self.client = FhirClient(http, url, credentials(settings, url, http, clock), limits=limits)
         self.site, self.clock = settings.site, clock
 
     @property
@@ -37,7 +37,7 @@ class Source:
         return Gathering(patient, None, self.client, self.site, self.now, CHART_SECONDS)
 
 
-def _credentials(
+def credentials(
     settings: Settings, url: str, http: httpx.AsyncClient, clock: Callable[[], datetime]
 ) -> httpx.Auth | None:
     if (auth := settings.fhir.auth) is None:

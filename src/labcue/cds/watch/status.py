@@ -59,6 +59,8 @@ def feed_status(connection: Connection, drift: Drift, now: datetime) -> FeedStat
     warnings = [
         f"The {service} service runs silently: its alerts are not listed." for service in config.get("silent", [])
     ]
+    if strangers := config.get("strangers"):
+        warnings.append(f"Ids of the census that are no Patient on the server, and are not watched: {strangers}.")
     if refused := config.get("refused"):
         warnings.append(f"Diagnoses or stays cannot be read, so no ICU stay or pregnancy is ruled out: {refused}.")
     if first_unsent and now - first_unsent > LATE:

@@ -8,12 +8,14 @@ from functools import partial
 from sqlalchemy import Connection
 
 from labcue.cds import failures, metrics
+from labcue.cds.catalog import Catalog
 from labcue.cds.charts.queries import queries_for
-from labcue.cds.database import feed_log, review_log
+from labcue.cds.database import feed_log, model_log, review_log
 from labcue.cds.database.review_log import Review
 from labcue.cds.database.store import Store
 from labcue.cds.output.records import Json
 from labcue.cds.settings import ServiceId, Settings
+from labcue.cds.shadow import compare
 from labcue.cds.watch import snapshots
 from labcue.cds.watch.source import Source
 from labcue.clinical.kidney import KidneyFindings
@@ -21,7 +23,6 @@ from labcue.connectors.census import members
 from labcue.errors import FetchError, PassingError
 from labcue.model_store.assess import assess
 from labcue.model_store.assessment import Assessment
-from labcue.model_store.bundle import Bundle
 from labcue.model_store.needs import needs_of
 
 log = logging.getLogger(__name__)
@@ -36,8 +37,8 @@ MOST_RISKS = 400
 
 
 class Sweep:
-    def __init__(self, settings: Settings, bundles: dict[ServiceId, Bundle], source: Source, store: Store) -> None:
-        self._settings, self._bundles, self._source, self._store = settings, bundles, source, store
+    def __init__(self, settings: Settings, catalog: Catalog, source: Source, store: Store) -> None:
+        self._settings, self._catalog, self._source, self._store = settings, catalog, source, store
         self.group = settings.sweep.patients or settings.sweep.patients_file
         self.done = self.total = 0
 
@@ -104,12 +105,15 @@ class Sweep:
         """Each service fetches what it would in a hook call, so that both say the same."""
         site, found = self._source.site, []
         for service in SWEPT:
-            bundle, gathering = self._bundles[service], self._source.gathering(patient)
+            bundle, gathering = self._catalog.bundles[service], self._source.gathering(patient)
             await gathering.fetch(queries_for(needs_of(bundle.manifest), site))
             if passing := [error for error in gathering.failures if isinstance(error, PassingError)]:
                 raise passing[0]
             chart, now = gathering.built(), gathering.now
             [assessment] = assess([chart], bundle, now, now=now, region=site.kfre_region)
+            if shadow := self._catalog.shadows.get(service):
+                both = compare(chart, [assessment], shadow.bundle, "sweep")
+                await self._store.run(partial(model_log.add_comparisons, found=both, now=now))
             metrics.count_assessment(service, "sweep", assessment)
             body: Json = snapshots.assessed(assessment, site) | {"series": snapshots.series(chart, now, TRENDS)}
             summary = " ".join(card["summary"] for card in body["cards"])

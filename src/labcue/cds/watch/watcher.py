@@ -16,9 +16,10 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from sqlalchemy import Connection
 
 from labcue.cds import failures
+from labcue.cds.catalog import Catalog
 from labcue.cds.database import alert_log, feed_log
 from labcue.cds.database.store import Store
-from labcue.cds.settings import ServiceId, Settings
+from labcue.cds.settings import Settings
 from labcue.cds.watch.channels import channels_of
 from labcue.cds.watch.drift import Drift
 from labcue.cds.watch.look import WATCHED, Looker
@@ -28,7 +29,6 @@ from labcue.cds.watch.source import Source
 from labcue.cds.watch.sweep import Sweep
 from labcue.cds.watch.work import Work
 from labcue.errors import DatabaseError, FetchError, LabcueError
-from labcue.model_store.bundle import Bundle
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Watcher:
     def __init__(
         self,
         settings: Settings,
-        bundles: dict[ServiceId, Bundle],
+        catalog: Catalog,
         http: httpx.AsyncClient,
         clock: Callable[[], datetime],
         pages_url: str | None,
@@ -50,17 +50,21 @@ class Watcher:
         self._lease = timedelta(seconds=settings.watch.lease_seconds)
         source = Source(settings, http, clock)
         self._silent = [str(service) for service in WATCHED if settings.is_silent(service)]
-        self._looker = looker = Looker(bundles, source, self._silent)
+        self._looker = looker = Looker(catalog, source, self._silent)
         self._poll = Poll(
-            settings.watch, source, self.store, looker.analytes, Drift(b.manifest for b in bundles.values())
+            settings.watch,
+            source,
+            self.store,
+            lambda: looker.analytes,
+            Drift(b.manifest for b in catalog.bundles.values()),
         )
         self.work = Work(settings, looker, self.store, clock, self._poll.caught_up)
-        self.sweep = Sweep(settings, bundles, source, self.store)
+        self.sweep = Sweep(settings, catalog, source, self.store)
         channels = channels_of(settings, source, http, pages_url)
         self._outboxes = [
             Outbox(name, channel, self.store, clock, 2 * self._lease) for name, channel in channels.items()
         ]
-        self._name, self._leads = uuid4().hex, False
+        self._catalog, self._name, self._leads = catalog, uuid4().hex, False
         self._failed_polls, self._next_poll = 0, clock()
         self._running: dict[str, asyncio.Task[None]] = {}
         self._wanted: set[str] = set()
@@ -68,6 +72,7 @@ class Watcher:
     async def once(self) -> list[str]:
         """One poll and all that follows from it, whoever holds the lease. Says what failed."""
         now, problems = self._clock(), []
+        await self.store.run(self._catalog.read, reads=True)
         for hasten in (feed_log.make_all_due, alert_log.retry_failed_messages):
             await self.store.run(partial(hasten, now=now))
         try:
@@ -84,7 +89,7 @@ class Watcher:
         return problems
 
     async def poll(self) -> None:
-        watch, config = self._settings.watch, self._config()
+        watch = self._settings.watch
         try:
             count = await self._poll.run()
         except DatabaseError:
@@ -93,9 +98,9 @@ class Watcher:
             reason = str(error) if isinstance(error, FetchError) else failures.logged(error)
             if reason.endswith(("400", "403")) and not (watch.census or watch.census_file):
                 reason += " (if it refuses a search without a patient, set watch.census)"
-            await self.store.run(partial(feed_log.set_state, error=reason, config=config))
+            await self.store.run(partial(feed_log.set_state, error=reason, config=self._config()))
             raise FetchError(reason) from None
-        await self.store.run(partial(feed_log.set_state, error=None, polled=self._clock(), config=config))
+        await self.store.run(partial(feed_log.set_state, error=None, polled=self._clock(), config=self._config()))
         if count:
             log.info("%d new results", count)
 
@@ -108,6 +113,7 @@ class Watcher:
             "silent": self._silent,
             "channels": self._settings.notify.channels,
             "refused": self._looker.refused,
+            "strangers": self._poll.strangers,
         }
 
     @asynccontextmanager
@@ -169,6 +175,8 @@ class Watcher:
 
     async def _tick(self) -> None:
         def renew(connection: Connection) -> tuple[bool, bool]:
+            # No chart is judged before the promotions are known.
+            self._catalog.read(connection)
             now = self._clock()
             leads = feed_log.hold_lease(connection, self._name, now, now + self._lease)
             return leads, leads and feed_log.take_prompt(connection)

@@ -9,7 +9,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from labcue.cds import failures
-from labcue.cds.database import alert_log, feed_log, review_log
+from labcue.cds.database import alert_log, feed_log, model_log, review_log
 from labcue.cds.database.feed_log import Due
 from labcue.cds.database.store import Store
 from labcue.cds.output.records import Json
@@ -21,7 +21,7 @@ from labcue.errors import FetchError
 log = logging.getLogger(__name__)
 
 REASONS: dict[str, str] = {
-    Status.WITHDRAWN: "its result was retracted or corrected, or the chart now rules it out",
+    Status.WITHDRAWN: "its result was retracted or corrected, or the chart now rules it out, which is no all-clear",
     Status.CLOSED: "72 hours below the threshold",
 }
 BATCH = 200
@@ -99,6 +99,7 @@ class Work:
             is_ours = feed_log.finish(connection, due, now + wait if wait else None, is_done=not look.lags, **sound)
         if not is_ours:
             return
+        model_log.add_comparisons(connection, look.comparisons, now)
         review_log.save(connection, due.id, look.reviews, now)
         for service, changes in look.changes.items():
             for change, body in changes:
@@ -135,10 +136,9 @@ class Work:
             )
             alert_log.announce(connection, id, Status.RAISED, now, channels)
             return
-        # The peak of a long episode may have left the timeline.
-        peak: Json = (
-            {"rank": rank, "body": body} if event in (Status.ESCALATED, "lowered") or rank == alert.rank else {}
-        )
+        # The peak of a long episode may have left the timeline. A dismissed alert keeps the values that were seen.
+        is_same = rank == alert.rank and alert.status is not Status.DISMISSED
+        peak: Json = {"rank": rank, "body": body} if event in (Status.ESCALATED, "lowered") or is_same else {}
         first = episode.first if alert.first >= look.now - HISTORY else alert.first
         # Without the stays, two encounters look like one episode.
         moved: Json = {} if look.is_partial else {"first": first, "last": episode.last}

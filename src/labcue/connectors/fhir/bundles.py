@@ -55,7 +55,10 @@ class Document:
 
 def read_document(raw: bytes | msgspec.Raw) -> Document:
     """Raises msgspec.DecodeError, UnicodeDecodeError or RecursionError for what is not usable JSON."""
-    resource = views.decode(raw)
+    return document_of(views.decode(raw))
+
+
+def document_of(resource: views.Known | views.Malformed | views.Other) -> Document:
     document = Document(bundle=resource if isinstance(resource, views.Bundle) else None)
     _add(document, resource, None, 0)
     return document

@@ -1,16 +1,17 @@
 """Sorting resources by patient."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 
 from labcue.clinical.care import Kind, State
-from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, SHIFTED, Chart
+from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, Chart, future_from
 from labcue.clinical.results import ALWAYS, NEVER, Fault, Result, SetAside
+from labcue.connectors.cohort.ledger import Ledger
 from labcue.connectors.fhir import care, diagnoses, encounters, references, views
 from labcue.connectors.fhir.bundles import Document, Item
-from labcue.connectors.fhir.observations import read_observation
+from labcue.connectors.fhir.observations import STANDINGS, read_observation
 from labcue.connectors.fhir.patients import read_patient
 from labcue.connectors.fhir.record import Newest, Noted, Record, T, Version
 from labcue.connectors.site import Site
@@ -26,18 +27,17 @@ SECTIONS: dict[str, str] = {
 
 
 class Collector:
-    def __init__(self, site: Site) -> None:
-        self.site = site
+    def __init__(self, site: Site, analytes: Collection[str] | None = None) -> None:
+        """`analytes` are those that `passes_over` keeps."""
+        self.site, self._analytes = site, analytes
         self.wards = encounters.Wards(site)
         self.medications: dict[str, care.Names] = {}
         self.records: dict[str, Record] = defaultdict(Record)
-        # Entries that belong to no patient that can be told.
-        self.unowned: list[SetAside] = []
-        # Observations of tests that labcue does not read, by the system of their first coding.
-        self.unread_systems: Counter[str] = Counter()
+        # With the entries that belong to no patient that can be told.
+        self.ledger = Ledger()
         self._loose_types: set[str] = set()
         # For a subject that a one-patient Bundle names without holding it: that Bundle's patients.
-        self._hosts: dict[str, set[str]] = defaultdict(set)
+        self.hosts: dict[str, set[str]] = defaultdict(set)
 
     def add(self, document: Document, *, about: str | None = None) -> None:
         """`about` is the patient for whom the document was asked. Without it, a Bundle is a whole record."""
@@ -52,7 +52,42 @@ class Collector:
             else:
                 self.records[subject].whole = True
                 if host and subject != host:
-                    self._hosts[subject].add(host)
+                    self.hosts[subject].add(host)
+
+    def passes_over(self, resource: object) -> bool:
+        """Accounts for a sound Observation of a test that is not wanted, which most lines of an export are."""
+        if not isinstance(resource, views.Observation) or resource.component or resource.valueCodeableConcept:
+            return False
+        if (
+            resource.status not in STANDINGS
+            or not resource.code
+            or len(resource.code.coding) != 1
+            or not resource.subject
+        ):
+            return False
+        [coding] = resource.code.coding
+        if mapped := self.site.code_map.get((coding.system or "", coding.code or "")):
+            if self._analytes is None or mapped.analyte.name in self._analytes:
+                return False
+            # The patient is listed, whichever model is asked.
+            if (subject := references.target(resource.subject, "Patient", {})) and subject not in self.records:
+                self.records[subject] = Record()
+        else:
+            self._note_unread(resource, coding)
+        self._loose_types.add("Observation")
+        return True
+
+    def absorb_context(self, other: "Collector") -> None:
+        self.wards.absorb(other.wards)
+        self.medications |= other.medications
+        self._loose_types |= other._loose_types
+        for subject, hosts in other.hosts.items():
+            self.hosts[subject] |= hosts
+
+    def absorb_records(self, records: Mapping[str, Record]) -> None:
+        for patient, record in records.items():
+            if (own := self.records.setdefault(patient, record)) is not record:
+                own.absorb(record)
 
     def add_drafts(self, document: Document, patient: str, selections: Collection[str] | None) -> None:
         """The orders that a clinician is writing. `selections` are those just picked; without them, all are."""
@@ -77,20 +112,18 @@ class Collector:
 
     def charts(self, now: datetime) -> Iterator[Chart]:
         """Every patient's, in order of id."""
-        for subject, hosts in self._hosts.items():
-            if not any(self.records[subject].people):
+        for subject, hosts in self.hosts.items():
+            if subject in self.records and not any(self.records[subject].people):
                 stray = self.records.pop(subject)
-                for host in hosts:
+                for host in hosts & self.records.keys():
                     self.records[host].set_aside += _as_fault(stray.results, Fault.OTHER_PATIENT)
                     self.records[host].has_strays |= stray.bears_on_drugs
-        self._hosts.clear()
+        self.hosts.clear()
         not_exported = set(SECTIONS.values()) - {SECTIONS.get(kind) for kind in self._loose_types}
         for patient in sorted(self.records):
             record = self.records[patient]
             unknown = frozenset(() if record.whole else not_exported)
-            # In any other chart, a future time is an error.
-            is_shifted = all(entry.time is None or entry.time > now + SHIFTED for entry in record.results)
-            limit = None if is_shifted else now
+            limit = future_from((entry.time for entry in record.results), now)
             yield record.chart(patient, self.site, self.wards, self.medications, now=limit, unknown=unknown)
 
     def live_chart(self, patient: str, now: datetime, unknown: frozenset[str]) -> Chart:
@@ -189,11 +222,21 @@ class Collector:
         entries = read_observation(observation, source, self.site, problem)
         if not entries:
             codings = observation.code.coding if observation.code else []
-            self.unread_systems[(codings[0].system if codings else None) or "no code system"] += 1
+            self._note_unread(observation, codings[0] if codings else views.Coding())
         return [*_as_fault(entries, Fault.RETRACTED)] if deleted else entries
 
+    def _note_unread(self, observation: views.Observation, coding: views.Coding) -> None:
+        key = (coding.system or "", coding.code or "")
+        self.ledger.unread[key] += 1
+        if not self.ledger.names.get(key, ("", ""))[1]:
+            name, quantity = coding.display or (observation.code and observation.code.text), observation.valueQuantity
+            self.ledger.names[key] = (str(name or "")[:100], (quantity and (quantity.unit or quantity.code)) or "")
+
     def _disown(self, entries: list[SetAside], host: str | None) -> None:
-        (self.records[host].set_aside if host else self.unowned).extend(entries)
+        if host:
+            self.records[host].set_aside += entries
+        else:
+            self.ledger.add_set_aside(entries)
 
 
 def _keep(newest: Newest[T], id: str | None, meta: views.Meta | None, item: T | None) -> None:

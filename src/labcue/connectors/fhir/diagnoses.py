@@ -65,5 +65,6 @@ def read_condition(
         confirmed=not (condition.verificationStatus and condition.verificationStatus.codes & SUSPECTED),
         unmapped=bool(readable) and not any(readable) and not is_settled,
         hints=hinted_by(condition.code.name) if condition.code and not is_settled else frozenset(),
+        encounter=encounter.start if encounter else None,
     )
     return diagnosis, unreadable

@@ -70,6 +70,12 @@ class Wards:
         if location.physicalType and "wa" in location.physicalType.codes:
             self._units.add(id)
 
+    def absorb(self, other: "Wards") -> None:
+        self._icus |= other._icus
+        self._names |= other._names
+        self._units |= other._units
+        self._parents |= other._parents
+
     def unit(self, place: Place) -> str | None:
         """The name of the ward that a bed is in, else the place's own."""
         ward = next((step for step in self._lineage(place.location) if step in self._units), place.location)

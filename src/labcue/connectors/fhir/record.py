@@ -49,6 +49,10 @@ class Newest(Generic[T]):
         elif version == held[0]:
             held[1].extend(items)
 
+    def absorb(self, other: "Newest[T]") -> None:
+        for key, (version, items) in other._versions.items():
+            self.add(key if isinstance(key, str) else None, version, items)
+
     def drop(self, id: str) -> None:
         """Also any copy that has yet to arrive."""
         self._versions[id] = (Version(10**30, NEVER, True), [])
@@ -81,6 +85,13 @@ class Record:
     whole: bool = False
     # Diagnoses, drugs or allergies came with it under another id.
     has_strays: bool = False
+
+    def absorb(self, other: "Record") -> None:
+        for name in ("people", "results", "conditions", "visits", "care"):
+            getattr(self, name).absorb(getattr(other, name))
+        self.set_aside += other.set_aside
+        self.whole |= other.whole
+        self.has_strays |= other.has_strays
 
     @property
     def bears_on_drugs(self) -> bool:

@@ -11,12 +11,21 @@ from labcue.connectors.fhir.views import Component, Quantity, Range, Ratio
 from labcue.connectors.site import Mapped
 
 COMPARATORS: dict[str, Comparator] = {"<": "<", "<=": "<=", ">=": ">=", ">": ">"}
-_WORDS: dict[str, Comparator] = {**COMPARATORS, "≤": "<=", "≥": ">=", "less than": "<", "greater than": ">"}
+# The longer signs first, for a regular expression.
+BOUNDS: dict[str, Comparator] = {
+    "<=": "<=",
+    ">=": ">=",
+    **COMPARATORS,
+    "≤": "<=",
+    "≥": ">=",
+    "less than": "<",
+    "greater than": ">",
+}
 
 # "<14.", "LESS THAN 0.3.", "7.2 K/uL", "<40*.  A remark." A comma after a digit could be a decimal or a
 # thousands mark, and does not match.
 _TEXT = re.compile(
-    rf"({'|'.join(_WORDS)})? ?(\d+(?:\.\d+)?|\.\d+)(?![\d,]|\.\d) ?(?:\*?\.?|\*?\. .*|([^\s*.].*?)\.?)",
+    rf"({'|'.join(BOUNDS)})? ?(\d+(?:\.\d+)?|\.\d+)(?![\d,]|\.\d) ?(?:\*?\.?|\*?\. .*|([^\s*.].*?)\.?)",
     re.IGNORECASE,
 )
 
@@ -59,7 +68,7 @@ def _from_text(text: str, part: Component, mapped: Mapped) -> Value | NoValue:
     match = _TEXT.fullmatch(" ".join(text[:500].split()))
     if match is None or (match[3] and not mapped.analyte.conversion(match[3])):
         return NoValue(Fault.TEXT_VALUE, repr(text[:40]))
-    comparator = _WORDS.get((match[1] or "").lower())
+    comparator = BOUNDS.get((match[1] or "").lower())
     unit = match[3] or mapped.unit
     if comparator and not unit:
         # valueString has no place for a unit, and labs send most bounds that way.

@@ -14,6 +14,8 @@ class View(Struct, gc=False):
 class Coding(View):
     system: str | None = None
     code: str | None = None
+    # Only to list an unmapped code by. Of any type, since a result must not be lost to it.
+    display: Any = None
 
 
 class CodeableConcept(View):

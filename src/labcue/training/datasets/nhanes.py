@@ -41,7 +41,8 @@ CYCLES = (
     Cycle(2003, "_C", ("L40_C", "L16_C", "L25_C", "L10_C"), ("L11_C", "L10AM_C", "L06TFR_C", "L40FE_C")),
     _later(2005, "_D", "CRP", "GLU", "FERTIN", "FETIB"),
     _later(2007, "_E", "CRP", "GLU", "FERTIN"),
-    *(_later(year, f"_{letter}") for year, letter in zip(range(2009, 2019, 2), "FGHIJ", strict=True)),
+    _later(2009, "_F", "CRP", "GLU", "FERTIN"),
+    *(_later(year, f"_{letter}") for year, letter in zip(range(2011, 2019, 2), "GHIJ", strict=True)),
 )
 WITH_TEN_YEARS = CYCLES[:5]
 
@@ -129,6 +130,7 @@ def adults(folder: Path, cycle: Cycle, more_files: tuple[str, ...]) -> pd.DataFr
         for name, code in (("SBP", "SY"), ("DBP", "DI"))
     }
     wanted = ["RIDAGEYR", "RIAGENDR", "months", "died", "cause", *MEASURES, *QUESTIONS, *VISITS, "HUQ071", "HUD080"]
+    wanted += ["WTMEC2YR", "SDMVSTRA", "SDMVPSU"]
     return _corrected(table.reindex(columns=wanted).assign(year=cycle.year, **pressures), cycle.year)
 
 

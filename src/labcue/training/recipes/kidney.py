@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from labcue.clinical import kdigo
+from labcue.connectors.cohort.workers import Progress
 from labcue.model_store.manifest import Evaluation, Manifest, Selection, Training
 from labcue.training import learner, metrics, subsets
 from labcue.training.arrays import Floats
 from labcue.training.cohort import Cohort, build_cohort
 from labcue.training.datasets import nhanes
-from labcue.training.folds import Progress, run_all
+from labcue.training.folds import run_all
 from labcue.training.next_test import evaluate_next_test
 from labcue.training.packaging import package, spec
 
@@ -88,6 +89,7 @@ def train(data: Path, seed: int, progress: Progress) -> tuple[Manifest, bytes]:
         SELECTION,
         cohort.rows,
         release="1.0",
+        telling=[["age", "sex", "egfr", "uacr"], ["age", "sex", "hemoglobin", "mcv", "bmi", "hba1c"]],
         seed=seed,
         name="kidney",
         title="Kidney risk from routine labs",

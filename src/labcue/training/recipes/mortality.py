@@ -5,13 +5,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from labcue.connectors.cohort.workers import Progress
 from labcue.model_store.manifest import Evaluation, Manifest, Selection, Threshold, Training
 from labcue.training import learner, metrics, subsets
 from labcue.training.arrays import Floats
 from labcue.training.blanking import keeping
 from labcue.training.cohort import Cohort, build_cohort
 from labcue.training.datasets import nhanes
-from labcue.training.folds import Progress, run_all
+from labcue.training.folds import run_all
 from labcue.training.packaging import package, spec
 
 TWO_YEARS = 2 * 365 * 24
@@ -86,6 +87,7 @@ def train(data: Path, seed: int, progress: Progress) -> tuple[Manifest, bytes]:
         SELECTION,
         cohort.rows,
         release="1.0",
+        telling=[["age", "sex", "egfr", "uacr"], ["age", "sex", "hemoglobin", "mcv", "wbc", "platelets"]],
         seed=seed,
         name="mortality",
         title="One-year mortality",

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 from scipy.special import logit
 
+from labcue.connectors.cohort.workers import Progress
 from labcue.model_store.manifest import Evaluation, Level, Manifest, Marker, Selection, Threshold, Training
 from labcue.training import learner, markers, metrics
 from labcue.training.arrays import Floats, Ints
 from labcue.training.cohort import Cohort, build_cohort
 from labcue.training.datasets import sbc
-from labcue.training.folds import Progress, folds_by_patient, run_all
+from labcue.training.folds import folds_by_patient, run_all
 from labcue.training.packaging import package, spec
 
 COUNT = ["hemoglobin", "mcv", "platelets", "rbc", "wbc"]
@@ -71,6 +72,7 @@ def train(data: Path, seed: int, progress: Progress) -> tuple[Manifest, bytes]:
         _selection(_fit_markers(model, with_marker)),
         cohort.rows,
         release="1.0",
+        telling=[["age", *COUNT]],
         seed=seed,
         name="sepsis",
         title="Sepsis from the blood count",

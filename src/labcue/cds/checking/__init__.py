@@ -1,0 +1,1 @@
+"""What a source offers the models, and what of it labcue cannot read yet."""

@@ -1,0 +1,72 @@
+"""labcue check"""
+
+import asyncio
+import json
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labcue.cds.commands.options import Cluster, ColumnsFile, Config, Cores, clock, for_server
+from labcue.cds.output import terminal
+from labcue.cds.settings import load_settings
+from labcue.errors import SettingsError
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+
+
+def check(
+    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...|URL", help="Files, folders, or a FHIR server.")],
+    model: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Default: all.")] = None,
+    map: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a code map to fill in, to a new file.")
+    ] = None,
+    patients: Annotated[
+        int, typer.Option(min=1, max=10_000, metavar="N", help="How many to read from a server.")
+    ] = 100,
+    format: Format = Format.table,
+    columns: ColumnsFile = None,
+    cores: Cores = None,
+    cluster: Cluster = None,
+    config: Config = None,
+) -> None:
+    """Show what a source offers each model, what is unmapped, and who would get no score."""
+    from labcue.cds.catalog import SERVICES, find_bundles
+    from labcue.cds.checking import live, tables
+    from labcue.cds.checking.code_map import code_map
+    from labcue.cds.checking.survey import Survey
+    from labcue.connectors.cohort.cohort import Source
+    from labcue.connectors.cohort.ledger import Ledger
+    from labcue.connectors.cohort.subjects import Reading
+    from labcue.connectors.cohort.workers import Workers
+    from labcue.connectors.tables.columns import load_columns
+
+    settings, now, what = load_settings(config), clock(), "patients"
+    bundles = find_bundles(model or list(SERVICES), settings)
+    if map and map.exists():
+        raise SettingsError(f"--map {map} is already there, and may have been filled in")
+    if inputs[0].lower().startswith(("http://", "https://")) and len(inputs) == 1:
+        typer.echo(f"Reading up to {patients:,} patients", err=True)
+        subjects = asyncio.run(
+            live.sample(for_server(settings, inputs[0]), bundles, patients, ledger := Ledger(), clock)
+        )
+        survey = Survey.of(subjects, bundles, clock())
+    else:
+        source = Source.of([Path(name) for name in inputs], Reading(settings.site, now, load_columns(columns)))
+        with source.split(Workers(terminal.track, cores=cores, cluster=cluster)) as cohort:
+            survey, ledger, what = Survey(), cohort.ledger, "rows" if source.is_wide else what
+            for part in cohort.map(partial(Survey.of, bundles=bundles, now=now), "Checking"):
+                survey.absorb(part)
+    findings = survey.findings(bundles, ledger)
+    if format == Format.json:
+        typer.echo(json.dumps(findings, indent=1))
+    else:
+        tables.show(findings, what)
+    if map:
+        map.write_text(code_map(findings), "utf-8")
+        typer.echo(f"Wrote {map}", err=True)

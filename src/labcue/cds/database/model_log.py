@@ -1,0 +1,57 @@
+"""The queries on bundles: what was done with them, and what those in shadow said."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, delete, insert, select
+
+from labcue.cds.database.schema import model_events, models, shadow_scores
+from labcue.cds.database.store import upsert
+from labcue.cds.shadow import Comparison
+from labcue.model_store.bundle import MANIFEST, Bundle
+
+
+class Event(NamedTuple):
+    time: datetime
+    service: str
+    action: str
+    checksum: str | None
+    detail: dict[str, Any]
+
+
+def events(connection: Connection) -> list[Event]:
+    query = select(*model_events.c[Event._fields]).order_by(model_events.c.id)
+    return [Event(*row) for row in connection.execute(query)]
+
+
+def add_event(connection: Connection, event: Event) -> None:
+    connection.execute(insert(model_events).values(event._asdict()))
+
+
+def keep(connection: Connection, bundle: Bundle) -> None:
+    files = {"manifest": (bundle.path / MANIFEST).read_bytes(), "onnx": bundle.graph.onnx}
+    connection.execute(
+        upsert(connection, models).values(checksum=bundle.manifest.checksum, **files).on_conflict_do_nothing()
+    )
+
+
+def files(connection: Connection, checksum: str) -> tuple[bytes, bytes]:
+    """The manifest and the graph."""
+    row = connection.execute(select(models).where(models.c.checksum == checksum)).one()
+    return row.manifest, row.onnx
+
+
+def add_comparisons(connection: Connection, found: Iterable[Comparison], now: datetime) -> None:
+    # PostgreSQL's text has no room for a NUL.
+    if rows := [one._asdict() | {"patient": one.patient.replace("\0", "\ufffd"), "time": now} for one in found]:
+        connection.execute(upsert(connection, shadow_scores).on_conflict_do_nothing(), rows)
+
+
+def comparisons(connection: Connection, checksum: str) -> list[Comparison]:
+    query = select(*shadow_scores.c[Comparison._fields]).where(shadow_scores.c.checksum == checksum)
+    return [Comparison(*row) for row in connection.execute(query.order_by(shadow_scores.c.at))]
+
+
+def purge(connection: Connection, before: datetime) -> None:
+    connection.execute(delete(shadow_scores).where(shadow_scores.c.time < before))

@@ -1,0 +1,128 @@
+"""Changing which bundle a service uses. Each step is an event in the database, which running servers follow."""
+
+import json
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection
+
+from labcue.cds.catalog import SERVICES, Catalog
+from labcue.cds.database import model_log
+from labcue.cds.database.model_log import Event
+from labcue.cds.settings import ServiceId
+from labcue.errors import InputError, SettingsError
+from labcue.model_store.bundle import Bundle, Validation
+from labcue.model_store.needs import needs_of
+
+METRICS = "metrics.json"
+
+
+@dataclass
+class Report:
+    """What `labcue validate` wrote, as far as a card needs it."""
+
+    checksum: str | None
+    version: str
+    headline: str
+    # None if it does not count as a validation.
+    validation: Validation | None
+
+    @classmethod
+    def read(cls, path: Path) -> "Report":
+        path = path / METRICS if path.is_dir() else path.with_name(METRICS) if path.suffix == ".html" else path
+        try:
+            m = json.loads(path.read_bytes())
+            month, caveat = f"{datetime.fromisoformat(m['made']):%Y-%m}", m["verdict"]["caveat"]
+            if caveat and not re.fullmatch("[a-z ]{1,60}", caveat):
+                raise ValueError("its caveat is not one of ours")
+            figures = (
+                Validation(float(m["auroc"]), int(m["patients"]), month, caveat) if m["verdict"]["counts"] else None
+            )
+            return cls(m["model"]["checksum"], str(m["model"]["version"]), str(m["verdict"]["headline"]), figures)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path} cannot be read as the figures of a validation: {error}") from None
+
+
+@dataclass
+class Desk:
+    """Within one transaction. Each step says what it did."""
+
+    connection: Connection
+    catalog: Catalog
+    now: datetime
+
+    def promote(self, bundle: Bundle) -> list[str]:
+        service, manifest = self._service_of(bundle), bundle.manifest
+        old = self.catalog.bundles[service]
+        model_log.keep(self.connection, bundle)
+        self._log(service, "promote", manifest.checksum, version=manifest.version)
+        said = [f"{service} now uses {manifest.version}, in place of {old.manifest.version}."]
+        if self._reads_more(bundle, old):
+            said.append("It reads more than the last: an EHR whose prefetch was typed in needs the new templates.")
+        if (
+            (bundle.path / METRICS).exists()
+            and (own := Report.read(bundle.path)).checksum == manifest.checksum
+            and own.validation
+        ):
+            said += self.attach(own)
+        return (
+            said
+            if self.catalog.bundles[service].validation
+            else [*said, "Its cards say that it is not validated here."]
+        )
+
+    def roll_back(self, service: ServiceId) -> list[str]:
+        if not self.catalog.depths[service]:
+            raise SettingsError(f"{service} has no promotion to roll back")
+        self._log(service, "rollback", None, version=self.catalog.bundles[service].manifest.version)
+        return [f"{service} uses {self.catalog.bundles[service].manifest.version} again."]
+
+    def shadow(self, bundle: Bundle) -> list[str]:
+        service = self._service_of(bundle)
+        if self._reads_more(bundle, self.catalog.bundles[service]):
+            raise SettingsError("a shadow sees the charts of the model in use, and this one reads more than that")
+        model_log.keep(self.connection, bundle)
+        self._log(service, "shadow", bundle.manifest.checksum, version=bundle.manifest.version)
+        return [f"{bundle.manifest.version} runs in shadow. See how it does with: labcue models compare {service}"]
+
+    def stop_shadow(self, service: ServiceId) -> list[str]:
+        if service not in self.catalog.shadows:
+            raise SettingsError(f"{service} has no model in shadow")
+        self._log(service, "shadow", None, version=None)
+        return [f"{service} has no model in shadow any more."]
+
+    def attach(self, report: Report) -> list[str]:
+        if report.validation is None:
+            raise InputError(f"this report does not count as a validation: {report.headline}")
+        known = [
+            *self.catalog.bundles.items(),
+            *((service, era.bundle) for service, era in self.catalog.shadows.items()),
+        ]
+        if not (services := [service for service, bundle in known if bundle.manifest.checksum == report.checksum]):
+            raise InputError(f"the report is of version {report.version}, which is neither in use nor in shadow")
+        self._log(
+            services[0], "attach", report.checksum, version=report.version, validation=report.validation._asdict()
+        )
+        return [f'The cards of {report.version} say "validated here". The report says: {report.headline}']
+
+    def _service_of(self, bundle: Bundle) -> ServiceId:
+        if (service := bundle.manifest.rules) not in SERVICES or service is None:
+            raise SettingsError(f"{bundle.path} is no {' or '.join(SERVICES)} model")
+        if bundle.manifest.checksum == self.catalog.bundles[service].manifest.checksum:
+            raise SettingsError(f"{service} already uses {bundle.manifest.version}")
+        return service
+
+    def _reads_more(self, new: Bundle, old: Bundle) -> bool:
+        ours, theirs = needs_of(new.manifest), needs_of(old.manifest)
+        return (
+            bool(set(ours.analytes) - set(theirs.analytes))
+            or ours.history > theirs.history
+            or ours.asks_pregnancy > theirs.asks_pregnancy
+        )
+
+    def _log(self, service: str, action: str, checksum: str | None, **detail: Any) -> None:
+        model_log.add_event(self.connection, Event(self.now, service, action, checksum, detail))
+        self.catalog.read(self.connection)

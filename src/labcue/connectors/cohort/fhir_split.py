@@ -1,0 +1,127 @@
+"""FHIR files in two passes: read in stretches and sorted into shards by patient, then made into charts."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from labcue.connectors.cohort.ledger import Ledger
+from labcue.connectors.cohort.spill import Piece, shard_of, spill
+from labcue.connectors.cohort.subjects import Reading, Shard, Subject, shard_count
+from labcue.connectors.cohort.workers import Workers
+from labcue.connectors.fhir.collector import Collector
+from labcue.connectors.fhir.record import Record
+from labcue.connectors.files import NotFhir, can_be_split, read_file, unpacked_size
+
+# Bytes of JSON that one worker reads at a time, and that go into one shard.
+STRETCH = 32 * 2**20
+# Resources that a worker holds before it writes them out.
+HELD = 100_000
+
+
+class Stretch(NamedTuple):
+    path: Path
+    start: int
+    end: int | None
+    # One that was only found in a folder may be something else.
+    must_be_fhir: bool
+
+
+@dataclass
+class FhirShard:
+    reading: Reading
+    # What belongs to no one patient, such as Locations.
+    shared: Piece
+    own: list[Piece]
+    # Subjects of other shards that turn up in the Bundles of these patients, and where to find them.
+    guests: dict[str, list[Piece]]
+
+    def subjects(self, ledger: Ledger) -> Iterator[Subject]:
+        collector: Collector = self.shared.load()
+        for piece in self.own:
+            collector.absorb_records(piece.load())
+        for guest, pieces in self.guests.items():
+            for records in (piece.load() for piece in pieces):
+                collector.absorb_records({guest: records[guest]} if guest in records else {})
+        for chart in collector.charts(max(self.reading.now, self.reading.at or self.reading.now)):
+            if chart.patient not in self.guests:
+                ledger.add_set_aside(chart.set_aside)
+                yield Subject(chart, unit=partial(collector.unit, chart.patient))
+
+
+def split_fhir(
+    files: list[Path], named: list[Path], reading: Reading, workers: Workers, scratch: Path, ledger: Ledger
+) -> list[Shard]:
+    count = shard_count(sum(map(unpacked_size, files)), STRETCH)
+    shared, pieces = Collector(reading.site), defaultdict(list)
+    read = partial(_read, reading=reading, shards=count, scratch=scratch)
+    for collector, spilt in workers.map(read, list(_jobs(files, set(named))), "Reading"):
+        ledger.absorb(collector.ledger)
+        shared.absorb_context(collector)
+        for shard, piece in spilt:
+            pieces[shard].append(piece)
+
+    guests: dict[int, dict[str, list[Piece]]] = defaultdict(dict)
+    for subject, hosts in shared.hosts.items():
+        for shard in {shard_of(host, count) for host in hosts} - {shard_of(subject, count)}:
+            guests[shard][subject] = pieces[shard_of(subject, count)]
+    [context] = spill(scratch, {0: shared}).values()
+    return [FhirShard(reading, context, pieces[n], guests[n]) for n in range(count) if pieces[n]]
+
+
+def _jobs(files: list[Path], named: set[Path]) -> Iterator[list[Stretch]]:
+    """Small files together, and a large one in stretches."""
+    job: list[Stretch] = []
+    held = 0
+    for path in files:
+        size = unpacked_size(path)
+        starts = range(0, size, STRETCH) if size and can_be_split(path) else range(1)
+        for start in starts:
+            is_last = start == starts[-1]
+            job.append(Stretch(path.absolute(), start, None if is_last else start + STRETCH, path in named))
+            if (held := held + (size - start if is_last else STRETCH)) >= STRETCH:
+                yield job
+                job, held = [], 0
+    yield from [job] if job else []
+
+
+def _read(
+    job: list[Stretch], reading: Reading, shards: int, scratch: Path
+) -> tuple[Collector, list[tuple[int, Piece]]]:
+    collector, held = Collector(reading.site, reading.analytes), 0
+    spilt: list[tuple[int, Piece]] = []
+
+    def flush() -> None:
+        parts: dict[int, dict[str, Record]] = defaultdict(dict)
+        for patient, record in collector.records.items():
+            parts[shard_of(patient, shards)][patient] = record
+        spilt.extend(spill(scratch, parts).items())
+        collector.records.clear()
+
+    for path, start, end, must_be_fhir in job:
+        documents = read_file(path, start, end, collector.passes_over)
+        try:
+            first = list(islice(documents, 1))
+        except NotFhir:
+            if must_be_fhir or (start and _is_fhir(path)):
+                raise
+            collector.ledger.passed_over[f"{path.name}, which is not FHIR"] += not start
+            continue
+        for document in chain(first, documents):
+            collector.add(document)
+            if (held := held + len(document.items)) >= HELD:
+                flush()
+                held = 0
+    flush()
+    return collector, spilt
+
+
+def _is_fhir(path: Path) -> bool:
+    try:
+        next(read_file(path), None)
+    except NotFhir:
+        return False
+    return True

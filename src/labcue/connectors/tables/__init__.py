@@ -1,0 +1,1 @@
+"""Wide and long tables, as people save them, to Charts."""

@@ -1,0 +1,158 @@
+"""What a cell says. One that could mean two things raises Unclear, and is never guessed."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
+from typing import NamedTuple
+
+from dateutil import parser
+
+from labcue.clinical.person import Sex
+from labcue.clinical.results import Comparator
+from labcue.clinical.stays import Setting
+from labcue.connectors.fhir import times
+from labcue.connectors.fhir.values import BOUNDS
+from labcue.connectors.tables.sheets import Cell
+
+EMPTY = frozenset(
+    {"", "na", "n/a", "#n/a", "<na>", "n.a.", "nan", "nat", "null", "\\n", "none", "-", "–", "\u2014", ".", "?"}
+)
+SEXES: dict[str, Sex | None] = {
+    **dict.fromkeys(["f", "w", "female", "woman", "weiblich"], "female"),
+    **dict.fromkeys(["m", "male", "man", "männlich"], "male"),
+    **dict.fromkeys(["u", "unknown", "o", "other", "x", "d", "divers"]),
+}
+FLAGS = {
+    **dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y", "ja", "wahr"], True),
+    **dict.fromkeys(["0", "0.0", "0,0", "false", "f", "no", "n", "nein", "falsch"], False),
+}
+SETTINGS = {
+    **{setting.name.lower(): setting for setting in Setting},
+    **dict.fromkeys(["outpatient", "ambulatory"], Setting.HOME),
+    "ed": Setting.EMERGENCY,
+    "ward": Setting.INPATIENT,
+}
+
+_NUMBER = re.compile(
+    rf"({'|'.join(BOUNDS)})?\s*([+-]?(?:\d{{1,3}}(?:[\s'\u2019]\d{{3}})+(?:[.,]\d+)?|\d[\d.,]*|[.,]\d+))(e[+-]?\d+)?\s*(.*)",
+    re.IGNORECASE | re.DOTALL,
+)
+# 1,234 and 1.234 are a thousand times apart, by where the file was saved.
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}
+_DECIMALS = {
+    mark: re.compile(
+        rf"^[<>=≤≥ +-]*(?:[\d{other}' ]*\{mark}(?:\d\d?|\d{{4,}})|(?:0?|[\d{other}]{{4,}})\{mark}\d+)$", re.M
+    )
+    for mark, other in (".,", ",.")
+}
+_YEAR_LAST = re.compile(r"(\d\d?)([/.-]) ?(\d\d?)\2 ?\d{4}\b")
+_ORDERS = {
+    "day-first": re.compile(r"^(?:1[3-9]|[23]\d)([/-])\d\d?\1\d{4}\b", re.M),
+    "month-first": re.compile(r"^\d\d?([/.-])(?:1[3-9]|[23]\d)\1\d{4}\b", re.M),
+}
+
+
+class Unclear(ValueError):
+    """The message follows the cell's text in a sentence."""
+
+
+class Number(NamedTuple):
+    value: float
+    comparator: Comparator | None = None
+    # What follows it, which may be a unit.
+    rest: str = ""
+
+
+@dataclass
+class Style:
+    """The decimal marks and the orders of day and month for which a table holds proof."""
+
+    decimals: set[str] = field(default_factory=set)
+    orders: set[str] = field(default_factory=set)
+
+    def learn_numbers(self, cells: str) -> None:
+        self.decimals |= {m for m in ".," if m not in self.decimals and m in cells and _DECIMALS[m].search(cells)}
+
+    def learn_dates(self, cells: str) -> None:
+        self.orders |= {name for name, proof in _ORDERS.items() if name not in self.orders and proof.search(cells)}
+
+
+def text(cell: Cell) -> str:
+    """A spreadsheet makes a number of the id 12."""
+    return cell if isinstance(cell, str) else str(int(cell)) if cell.is_integer() else str(cell)
+
+
+def is_empty(cell: Cell) -> bool:
+    return isinstance(cell, str) and cell.lower() in EMPTY
+
+
+@lru_cache(maxsize=65536)
+def number(cell: Cell, decimal: str | None) -> Number | None:
+    """None for text that is no number."""
+    if not isinstance(cell, str):
+        return Number(cell)
+    if (match := _NUMBER.fullmatch(cell[:200].replace("\u2212", "-"))) is None:
+        return None
+    digits = re.sub(r"[\s'\u2019]", "", match[2])
+    marks = [letter for letter in digits if letter in ".,"]
+    if _EITHER.fullmatch(match[2]):
+        if decimal is None:
+            raise Unclear(
+                'may have a decimal mark or a thousands mark; set `decimal` to "." or "," in a --columns file'
+            )
+        mark = decimal
+    else:
+        mark = marks[-1] if marks and marks.count(marks[-1]) == 1 else ""
+    whole, _, fraction = digits.partition(mark) if mark else (digits, "", "")
+    if grouping := next((other for other in ".," if other in whole), None):
+        if not _GROUPED[grouping].fullmatch(whole):
+            return None
+        whole = whole.replace(grouping, "")
+    return Number(float(f"{whole}.{fraction}{match[3] or ''}"), BOUNDS.get((match[1] or "").lower()), match[4])
+
+
+@lru_cache(maxsize=65536)
+def moment(cell: Cell, order: str | None, zone: tzinfo) -> times.Span:
+    """An instant, or a whole day."""
+    written = text(cell)[:100]
+    if not re.match(r"\d{4}-\d\d-\d\d", written) or times.parse(written, zone) is None:
+        written = _as_iso(written, order)
+    if (span := times.parse(written, zone)) is None:
+        raise Unclear("is no date between 1800 and 9000")
+    return span
+
+
+def _as_iso(written: str, order: str | None) -> str:
+    day_first = False
+    if match := _YEAR_LAST.match(written):
+        first, second = int(match[1]), int(match[3])
+        order = order or ("day-first" if match[2] == "." else None)
+        if order is None and first != second and max(first, second) <= 12:
+            raise Unclear(
+                'may be day first or month first; set `dates` to "day-first" or "month-first" in a --columns file'
+            )
+        day_first = order == "day-first" or (order is None and first > 12)
+        if (second if day_first else first) > 12:
+            raise Unclear(f"is no date that is {order}")
+    elif not re.match(r"\d{4}[/.-]\d|\d{8}(?:T|$)", written) and not re.search(
+        r"(?i)^(?=.*[a-z]{3}).*(?<![\d:+])\d{4}\b", written
+    ):
+        raise Unclear("is no date with a year of four digits, such as 2026-03-01 08:30")
+    try:
+        one, other = (
+            parser.parse(written, dayfirst=day_first, default=datetime(year, n, n), tzinfos=_zone)  # noqa: DTZ001
+            for n, year in ((1, 2000), (3, 2004))
+        )
+    except (ValueError, OverflowError):
+        raise Unclear("is no date, such as 2026-03-01 08:30 or 2026-03-01T08:30+01:00") from None
+    if one != other:
+        raise Unclear("lacks its day, month or year")
+    return one.isoformat() if re.search(r"(?i):|\dT\d|\d ?[ap]m", written) else one.date().isoformat()
+
+
+def _zone(name: str | None, offset: int | None) -> tzinfo | int | None:
+    if name and offset is None:
+        raise ValueError("a zone's abbreviation may stand for several")
+    return UTC if offset == 0 else offset

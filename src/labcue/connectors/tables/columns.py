@@ -1,0 +1,41 @@
+"""The --columns file: a site's own headers and words, and what a table cannot say of itself."""
+
+import codecs
+import tomllib
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+
+from labcue.errors import SettingsError, describe
+
+
+class Columns(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    # Their header, and ours with its unit. An empty one leaves the column out.
+    columns: dict[str, str] = {}
+    # By our header: their word, and ours. "*" stands for any other.
+    values: dict[str, dict[str, str]] = {}
+    decimal: Literal[".", ","] | None = None
+    dates: Literal["day-first", "month-first"] | None = None
+    encoding: str = "utf-8-sig"
+    sheet: str | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        try:
+            "".encode(name)
+        except LookupError:
+            raise ValueError("there is no such encoding") from None
+        return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
+
+
+def load_columns(path: Path | None) -> Columns:
+    try:
+        return Columns.model_validate(tomllib.loads(path.read_text("utf-8-sig")) if path else {})
+    except ValidationError as error:
+        raise SettingsError(f"--columns {path}: {describe(error)}") from None
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"--columns {path} cannot be read as TOML in UTF-8: {error}") from None

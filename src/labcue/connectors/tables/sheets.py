@@ -1,0 +1,131 @@
+"""A CSV, Excel or Parquet file as numbered rows of cells, from its header on."""
+
+import csv
+import gzip
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import date
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from labcue.connectors.files import suffix
+from labcue.connectors.tables.columns import Columns
+from labcue.errors import InputError, SettingsError
+
+# A number that the file holds as one, or text without spaces around it. "" is an empty cell.
+Cell = float | str
+Rows = Iterator[tuple[int, list[Cell]]]
+
+TEXT, EXCEL = (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm", ".xls", ".ods")
+DELIMITERS = ",;\t|"
+# Rows above the header, and columns.
+MOST_ABOVE, MOST_COLUMNS = 50, 5000
+
+
+class Sheet(NamedTuple):
+    header: list[str]
+    line: int
+    # The delimiter or the sheet's name.
+    choice: str
+
+
+def is_table(path: Path) -> bool:
+    return suffix(path) in (*TEXT, *EXCEL, ".parquet") and not path.is_dir()
+
+
+def find_sheet(path: Path, columns: Columns, is_header: Callable[[list[str]], bool]) -> Sheet:
+    found, first = [], ""
+    with _explained(path):
+        for choice in _choices(path, columns):
+            for line, cells in islice(_rows(path, columns, choice, strict=False), MOST_ABOVE + 1):
+                header = [str(cell) for cell in cells]
+                first = first or ", ".join(filter(None, header))
+                if len(header) <= MOST_COLUMNS and is_header(header):
+                    found.append(Sheet(header, line, choice))
+                    break
+    if not found:
+        hint = "name yours in a --columns file"
+        raise InputError(f"{path} has no header with a column `patient` and another; {hint}. It starts {first[:200]!r}")
+    if suffix(path) in EXCEL and len(found) > 1:
+        names = ", ".join(sheet.choice for sheet in found)
+        raise InputError(f"{path} has several sheets with patients ({names}); set `sheet` in a --columns file")
+    return max(found, key=lambda sheet: len(sheet.header))
+
+
+def read_rows(path: Path, columns: Columns, sheet: Sheet) -> Rows:
+    with _explained(path):
+        yield from (row for row in _rows(path, columns, sheet.choice, strict=True) if row[0] > sheet.line)
+
+
+def _choices(path: Path, columns: Columns) -> Iterable[str]:
+    if suffix(path) not in EXCEL:
+        return DELIMITERS if suffix(path) in TEXT else [""]
+    names: list[str] = _workbook(path).sheet_names
+    return [columns.sheet] if columns.sheet in names and columns.sheet else names
+
+
+def _rows(path: Path, columns: Columns, choice: str, *, strict: bool) -> Rows:
+    if suffix(path) in TEXT:
+        return _text(path, columns.encoding, choice, strict)
+    if suffix(path) in EXCEL:
+        sheet = _workbook(path).get_sheet_by_name(choice)
+        return ((n, list(map(_cell, row))) for n, row in enumerate(sheet.to_python(skip_empty_area=False), 1))
+    return _parquet(path)
+
+
+def _text(path: Path, encoding: str, delimiter: str, strict: bool) -> Rows:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding, newline="") as stream:
+        reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=strict)
+        line = 1
+        try:
+            for row in reader:
+                yield line, list(map(str.strip, row))
+                line = reader.line_num + 1
+        except csv.Error as error:
+            if strict:
+                raise InputError(f"{path}, line {line}: {error}; check its quotation marks") from None
+
+
+def _workbook(path: Path) -> Any:
+    import python_calamine
+
+    try:
+        return python_calamine.CalamineWorkbook.from_path(path)
+    except python_calamine.CalamineError as error:
+        raise InputError(f"{path} cannot be read as a workbook: {error}") from None
+
+
+def _parquet(path: Path) -> Rows:
+    try:
+        from pyarrow import ArrowException, parquet
+    except ModuleNotFoundError:
+        raise SettingsError("Parquet needs pyarrow: install labcue with its `train` extra") from None
+    try:
+        with parquet.ParquetFile(path) as file:
+            yield 0, list(file.schema_arrow.names)
+            batches = (zip(*(c.to_pylist() for c in b.columns), strict=True) for b in file.iter_batches(10_000))
+            yield from enumerate((list(map(_cell, row)) for batch in batches for row in batch), 1)
+    except ArrowException as error:
+        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
+
+
+def _cell(value: object) -> Cell:
+    if isinstance(value, float | Decimal):
+        return "" if value != value else float(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    return "" if value is None else str(value).strip()
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        fix = 'save it as "CSV UTF-8", or name its `encoding` (such as "cp1252") in a --columns file'
+        raise InputError(f"{path} is not in the expected encoding: {fix}") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path} cannot be read: {error}") from None

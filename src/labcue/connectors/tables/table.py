@@ -1,0 +1,241 @@
+"""One table: what its columns are, and what a row of it holds."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, date
+from functools import cached_property, lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from labcue.clinical.analytes import ANALYTES, MEASURED, Analyte
+from labcue.clinical.conditions import CONDITIONS
+from labcue.connectors.cohort.ledger import Code, Ledger
+from labcue.connectors.fhir.times import Span
+from labcue.connectors.site import Mapped, Site
+from labcue.connectors.tables import cells
+from labcue.connectors.tables.cells import Number, Unclear
+from labcue.connectors.tables.columns import Columns
+from labcue.connectors.tables.sheets import Cell, find_sheet, read_rows
+from labcue.errors import InputError
+
+T = TypeVar("T")
+
+LABS = ANALYTES | MEASURED | {"egfr": ANALYTES["egfr_reported"]}
+SYNONYMS = {"patient_id": "patient", "gender": "sex", "birthdate": "birth_date"}
+WIDE = ("patient", "time", "age", "birth_date", "sex", "setting", "admissions", "visits")
+LONG = ("code", "value", "unit", "system", "issued", "status")
+BATCH = 50_000
+
+_HEADER = re.compile(r"(.*?)\s*(?:\[(.*)\]|\((.*)\))", re.DOTALL)
+
+
+class Column(NamedTuple):
+    index_: int
+    name: str
+    unit: str | None
+    # As the file has it.
+    header: str
+
+
+class Lab(NamedTuple):
+    column: Column
+    analyte: Analyte
+
+
+@lru_cache(maxsize=4096)
+def split_header(header: str) -> tuple[str, str | None]:
+    """`Hemoglobin [g/L]` is ("hemoglobin", "g/L")."""
+    match = _HEADER.fullmatch(header := header.strip()[:300])
+    name, unit = (match[1], (match[2] or match[3] or "").strip()) if match else (header, "")
+    name = re.sub(r"[\s_-]+", "_", re.sub(r"\s*:\s*", ":", name.casefold()))
+    return SYNONYMS.get(name, name), unit or None
+
+
+class Table:
+    def __init__(self, path: Path, columns: Columns, site: Site) -> None:
+        self.path, self.site, self._options = path, site, columns
+        self._renamed = {" ".join(theirs.casefold().split()): ours for theirs, ours in columns.columns.items()}
+        self._sheet = find_sheet(path, columns, self._is_header)
+        self._style = cells.Style()
+        self.columns: dict[str, Column] = {}
+        for column in self._named(self._sheet.header):
+            if (other := self.columns.setdefault(column.name, column)) != column:
+                raise InputError(f"{path} has the column {column.name} twice: {other.header!r} and {column.header!r}")
+        self.is_long = {"code", "value"} <= self.columns.keys()
+        self.labs = [Lab(column, LABS[name]) for name, column in self.columns.items() if name in LABS]
+        self.conditions = [name for name in self.columns if name.startswith("condition:")]
+        self._words = {
+            self.columns[name].index_: {theirs.strip().casefold(): ours for theirs, ours in words.items()}
+            for header, words in columns.values.items()
+            if (name := split_header(header)[0]) in self.columns
+        }
+        self._asked = {*WIDE, *(LONG if self.is_long else ()), *LABS, *self.conditions}
+
+    def column(self, header: str) -> Column | None:
+        """By our name or by theirs."""
+        ours = split_header(self._renamed.get(" ".join(header.casefold().split()), header))[0]
+        self._asked.add(ours)
+        return self.columns.get(ours)
+
+    @property
+    def unread(self) -> list[str]:
+        return [column.header for name, column in self.columns.items() if name not in self._asked]
+
+    def check_use(self, *, is_long: bool) -> None:
+        for (_, name, unit, header), analyte in self.labs:
+            if unit is None and analyte.unit != "1":
+                fix = f"write it as '{name} [{analyte.unit}]' with your lab's unit, or map it in a --columns file"
+                raise InputError(f"{self.path}: the column {header!r} has no unit; {fix}")
+            if unit and not analyte.conversion(unit):
+                raise InputError(f"{self.path}: in the column {header!r}, {unit!r} is no known unit of {name}")
+        for name in self.conditions:
+            if name.partition(":")[2] not in CONDITIONS:
+                raise InputError(f"{self.path}: no {name}; choose from {', '.join(sorted(CONDITIONS))}")
+        if (age := self.columns.get("age")) and (age.unit or "y").lower() not in (
+            "y",
+            "a",
+            "yr",
+            "yrs",
+            "year",
+            "years",
+        ):
+            raise InputError(f"{self.path}: the column {age.header!r} must be in years")
+        if "time" not in self.columns and (self.is_long or (is_long and self.labs)):
+            raise InputError(f"{self.path} has no column `time`, which results in long tables need")
+        if not is_long and not (self.labs or self.conditions):
+            raise InputError(
+                f"{self.path} has no column that labcue reads, such as 'hemoglobin [g/dL]', nor `code` and `value`; "
+                f"map yours in a --columns file: {', '.join(self.unread[:30])}"
+            )
+
+    def batches(self, ledger: Ledger) -> Iterator[list[tuple[str, int, list[Cell]]]]:
+        """Each row's patient, line and cells. Only after the last can a row be read: any may settle the style."""
+        rows = self._rows(ledger)
+        numeric = [c.index_ for name, c in self.columns.items() if c.unit or name in ("age", "value", *LABS)]
+        while batch := list(islice(rows, BATCH)):
+            ledger.table_rows += len(batch)
+            for index in (column.index_ for name, column in self.columns.items() if name != "patient"):
+                written = "\n".join([cell for _, _, row in batch if isinstance(cell := row[index], str)])
+                (self._style.learn_numbers if index in numeric else self._style.learn_dates)(written)
+            yield batch
+
+    @cached_property
+    def decimal(self) -> str | None:
+        # Semicolons come from where a comma is the decimal mark.
+        proven = self._style.decimals or ({"."} if self._sheet.choice != ";" else set())
+        return self._options.decimal or (next(iter(proven)) if len(proven) == 1 else None)
+
+    @cached_property
+    def order(self) -> str | None:
+        if len(self._style.orders) > 1 and not self._options.dates:
+            raise InputError(f"{self.path} has dates that are day first, and dates that are month first")
+        return self._options.dates or next(iter(self._style.orders), None)
+
+    def has_proven(self, mark: str) -> bool:
+        return bool(self._options.decimal) or mark in self._style.decimals
+
+    @cached_property
+    def codes(self) -> dict[Code, Mapped | None]:
+        """With its system, and without it where that leaves no doubt."""
+        found: dict[Code, Mapped | None] = dict(self.site.code_map.items())
+        for (_, code), mapped in self.site.code_map.items():
+            if (other := found.setdefault(("", code), mapped)) and other.analyte.name != mapped.analyte.name:
+                found[("", code)] = None
+        return found
+
+    def _named(self, header: list[str]) -> Iterator[Column]:
+        for index, theirs in enumerate(header):
+            name, unit = split_header(self._renamed.get(" ".join(theirs.casefold().split()), theirs))
+            if name:
+                yield Column(index, name, unit or split_header(theirs)[1], theirs)
+
+    def _is_header(self, header: list[str]) -> bool:
+        names = [column.name for column in self._named(header)]
+        return "patient" in names and len(names) > 1
+
+    def _rows(self, ledger: Ledger) -> Iterator[tuple[str, int, list[Cell]]]:
+        header, at = self._sheet.header, self.columns["patient"].index_
+        width = max(n for n, name in enumerate(header) if name) + 1
+        for line, row in read_rows(self.path, self._options, self._sheet):
+            filled = len(row) - row.count("")
+            if len(row) > width and row[width:].count("") < len(row) - width:
+                raise InputError(
+                    f"{self.path}, line {line}, has more cells than the header; a decimal comma needs quotes"
+                )
+            row += [""] * (width - len(row))
+            patient = cells.text(row[at])
+            if not filled:
+                ledger.passed_over["empty rows"] += 1
+            elif patient == header[at] and row[:width] == header[:width]:
+                ledger.passed_over["repeated headers"] += 1
+            elif filled == 1 and (not patient or " " in patient):
+                ledger.passed_over["rows with only a note"] += 1
+            elif cells.is_empty(patient):
+                raise InputError(f"{self.path}, line {line}, has values and no patient")
+            else:
+                for index, words in self._words.items():
+                    if not cells.is_empty(word := cells.text(row[index])) or word.casefold() in words:
+                        row[index] = words.get(word.casefold(), words.get("*", row[index]))
+                yield patient, line, row
+
+
+@dataclass(slots=True)
+class Row:
+    table: Table
+    # Its table's number, and its line.
+    place: tuple[int, int]
+    cells: list[Cell]
+    time: Span | None = None
+
+    def __post_init__(self) -> None:
+        self.time = self.moment("time")
+
+    def cell(self, name: str) -> Cell | None:
+        column = self.table.columns.get(name)
+        return None if column is None or cells.is_empty(cell := self.cells[column.index_]) else cell
+
+    def text(self, name: str) -> str | None:
+        return None if (cell := self.cell(name)) is None else cells.text(cell)
+
+    def measured(self, name: str, cell: Cell) -> Number | None:
+        table = self.table
+        try:
+            # Without proof a point is a decimal point, and a comma may be either.
+            is_open = isinstance(cell, str) and "," in cell and table.decimal == "." and not table.has_proven(".")
+            return cells.number(cell, None if is_open else table.decimal)
+        except Unclear as error:
+            raise self.wrong(name, str(error)) from None
+
+    def number(self, name: str, *, signed: bool = False) -> float | None:
+        if (cell := self.cell(name)) is None:
+            return None
+        if (found := self.measured(name, cell)) is None or found.comparator or found.rest or abs(found.value) > 1e300:
+            raise self.wrong(name, "is no number")
+        if found.value < 0 and not signed:
+            raise self.wrong(name, "is below zero")
+        return found.value
+
+    def word(self, name: str, words: Mapping[str, T]) -> T | None:
+        if (word := self.text(name)) is None:
+            return None
+        if word.casefold() not in words:
+            known = ", ".join({meaning: word for word, meaning in reversed(list(words.items()))}.values())
+            raise self.wrong(name, f"is not one of {known}; map it under [values.{name}] in a --columns file")
+        return words[word.casefold()]
+
+    def moment(self, name: str) -> Span | None:
+        if (cell := self.cell(name)) is None:
+            return None
+        try:
+            return cells.moment(cell, self.table.order, self.table.site.timezone or UTC)
+        except Unclear as error:
+            raise self.wrong(name, str(error)) from None
+
+    def day(self, name: str) -> date | None:
+        return span.first.date() if (span := self.moment(name)) else None
+
+    def wrong(self, name: str, why: str) -> InputError:
+        where = f"{self.table.path}, line {self.place[1]}, column {self.table.columns[name].header!r}"
+        return InputError(f"{where}: {(self.text(name) or '')[:60]!r} {why}")

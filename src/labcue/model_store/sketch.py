@@ -1,0 +1,44 @@
+"""Telling whether a cohort holds a bundle's training rows, without the bundle holding any.
+
+A sample of the rows each sets one bit of a filter. About one row in eight of any other cohort hits a set bit too,
+so the filter says nothing of a single patient, and much of a few hundred.
+"""
+
+import base64
+import hashlib
+from collections.abc import Iterable, Sequence
+from math import ceil, isnan, sqrt
+
+from labcue.model_store.manifest import Sketch
+
+BITS_A_ROW, MOST_ROWS = 8, 8192
+# Standard deviations above chance, and the share of rows, from which an overlap is taken for real.
+SURE, NOTABLE = 4.5, 0.02
+
+
+def keys(rows: Iterable[Sequence[float]]) -> set[int]:
+    """To three digits, so that a table that was rounded or converted still matches."""
+    texts = {" ".join([f"{value * 1.000001:.3g}" for value in row]) for row in rows if not isnan(sum(row))}
+    return {int.from_bytes(hashlib.blake2b(text.encode(), digest_size=12).digest()) for text in texts}
+
+
+def sketch_of(inputs: list[str], rows: Iterable[Sequence[float]]) -> Sketch:
+    found = keys(rows)
+    one_in = max(1, ceil(len(found) / MOST_ROWS))
+    sample = [key >> 32 for key in found if key % one_in == 0]
+    bits = bytearray(max(1, len(sample)) * BITS_A_ROW // 8)
+    for key in sample:
+        bits[key % (8 * len(bits)) // 8] |= 1 << key % 8
+    return Sketch(inputs=inputs, one_in=one_in, bits=base64.b64encode(bits).decode())
+
+
+def overlap(sketch: Sketch, found: set[int]) -> float | None:
+    """The share that are training rows: 0 if no more hit than by chance, and None if too few can be tried."""
+    bits = base64.b64decode(sketch.bits)
+    sample = [key >> 32 for key in found if key % sketch.one_in == 0]
+    chance = int.from_bytes(bits).bit_count() / (8 * len(bits))
+    if len(sample) < 5 or not 0 < chance < 1:
+        return None
+    hits = sum(bits[key % (8 * len(bits)) // 8] >> key % 8 & 1 for key in sample) / len(sample)
+    share = (hits - chance) / (1 - chance)
+    return share if hits - chance > SURE * sqrt(chance * (1 - chance) / len(sample)) and share > NOTABLE else 0

@@ -1,0 +1,71 @@
+"""A validation from its files to its figures."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from labcue.connectors.cohort.cohort import Cohort, Source
+from labcue.connectors.cohort.ledger import Ledger
+from labcue.connectors.cohort.workers import Workers
+from labcue.connectors.tables.sheets import is_table
+from labcue.connectors.tables.table import Table
+from labcue.errors import InputError
+from labcue.model_store.manifest import Manifest
+from labcue.training.validation.flow import Step, analysed
+from labcue.training.validation.labels import find_labels
+from labcue.training.validation.measure import measure, overall
+from labcue.training.validation.question import Question
+from labcue.training.validation.recalibrate import recalibrated
+from labcue.training.validation.rows import assessed, half_of
+from labcue.training.validation.sample import Json
+
+
+class Findings(NamedTuple):
+    metrics: Json
+    # Exact, for the analyst's own screen.
+    steps: list[Step]
+    ledger: Ledger
+
+
+class Job:
+    """Making one checks its columns, before any row is read."""
+
+    def __init__(self, source: Source, question: Question, outcomes: Path | None, workers: Workers) -> None:
+        if outcomes and not is_table(outcomes):
+            raise InputError(f"--outcomes {outcomes} must be a table: .csv, .xlsx or .parquet")
+        self.source, self.question, self._workers = source, question, workers
+        self.outcomes = Table(outcomes, source.reading.columns, source.reading.site) if outcomes else None
+        self.labels = find_labels(question, source.tables, self.outcomes)
+
+    @contextmanager
+    def running(self) -> Iterator["Run"]:
+        with self.source.split(self._workers) as cohort:
+            yield Run(self, cohort)
+
+
+@dataclass
+class Run:
+    job: Job
+    cohort: Cohort
+
+    def __call__(self, question: Question) -> Findings:
+        found = assessed(self.cohort, question, self.job.labels, self.job.outcomes)
+        sample, steps = analysed(found.rows, question)
+        by_rule, ledger = not any(labels.outcome for labels in self.job.labels), self.cohort.ledger
+        return Findings(
+            measure(found, sample, steps, question, ledger, by_rule, self.job.source.reading.now), steps, ledger
+        )
+
+    @np.errstate(all="ignore")
+    def recalibrated(self, question: Question, shares: Mapping[str, float]) -> tuple[Manifest, bytes, Json]:
+        """The new bundle, and the old one's figures on the held-out patients."""
+        rows = assessed(self.cohort, replace(question, replays=False), self.job.labels, self.job.outcomes).rows
+        sample, _ = analysed(rows, question)
+        is_fitted = sample.rows.patient.map(half_of) == "fitted"
+        fitted, held_out = sample.where(is_fitted), sample.where(~is_fitted)
+        manifest, onnx = recalibrated(question.bundle, fitted, held_out, shares)
+        return manifest, onnx, overall(held_out, held_out.tallies("risk"))

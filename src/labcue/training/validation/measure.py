@@ -1,0 +1,120 @@
+"""Every figure of a validation, as metrics.json has them. The report is drawn from these alone."""
+
+from collections import Counter
+from datetime import datetime
+from math import inf
+
+import numpy as np
+
+from labcue.clinical.outcomes import TITLES, End
+from labcue.connectors.cohort.ledger import Ledger
+from labcue.training.validation import curves, inputs, statistics
+from labcue.training.validation.baselines import baselines
+from labcue.training.validation.flow import Step, published
+from labcue.training.validation.question import KFRE_YEARS, Question
+from labcue.training.validation.rows import Assessed
+from labcue.training.validation.sample import Json, Sample
+from labcue.training.validation.small_cells import SMALLEST, is_small, outcome_cells, shown
+from labcue.training.validation.subgroups import subgroups, tiers
+from labcue.training.validation.thresholds import threshold_table
+from labcue.training.validation.verdict import verdict
+
+
+# A resample without an event divides by zero, and its NaN is dealt with where it lands.
+@np.errstate(all="ignore")
+def measure(
+    found: Assessed, sample: Sample, steps: list[Step], question: Question, ledger: Ledger, by_rule: bool, now: datetime
+) -> Json:
+    manifest, tallies = question.bundle.manifest, sample.tallies("risk")
+    is_enough = min(outcome_cells(sample)) >= SMALLEST
+    metrics: Json = {
+        "model": _model(question),
+        "made": f"{now:%Y-%m-%d}",
+        "outcome": TITLES[question.outcome] if by_rule else f"the column {question.outcome}",
+        "by_rule": question.outcome if by_rule else None,
+        "horizon_hours": question.hours,
+        "is_own_horizon": question.is_own_horizon,
+        "held_out": question.half == "held out",
+        "intervals": "patients" if sample.resampling.strata is None else "jackknife",
+        "weighted": "weight" in question.design,
+        "rows": len(found.rows),
+        "scored": int((found.rows.status == "scored").sum()),
+        "analysed": len(sample.rows),
+        "patients": sample.patients(),
+        "events": int(sample.is_event.sum()),
+        "patients_with_event": sample.patients(sample.is_event),
+        "patients_without_event": sample.patients(~sample.is_event),
+        **overall(sample, tallies),
+        "flow": published(steps),
+        "follow_up": _follow_up(sample, question, by_rule),
+        "set_aside": _set_aside(ledger),
+        "training_overlap": None if question.is_kfre else inputs.training_overlap(sample, manifest),
+        "remarks": {name: shown(count) for name, count in found.remarks.items() if count},
+        "drift": [] if question.is_kfre else inputs.drift(sample, manifest),
+        "burden": _burden(found),
+        "thresholds": threshold_table(sample, question) if is_enough else [],
+        "baselines": baselines(sample, question) if is_enough else [],
+        "subgroups": subgroups(sample) if is_enough else {},
+        "tiers": tiers(sample) if is_enough and not question.is_kfre else None,
+        "curves": _curves(sample, tallies) if is_enough else None,
+    }
+    return {"verdict": verdict(metrics)} | metrics
+
+
+def overall(sample: Sample, tallies: tuple[statistics.Tally, statistics.Tally]) -> Json:
+    score, events, others = tallies[1]
+    return {
+        **sample.stated("auroc", sample.figure(statistics.auroc, tallies)),
+        **sample.stated("auprc", sample.figure(statistics.auprc, tallies)),
+        **sample.stated("brier", sample.figure(statistics.brier, tallies)),
+        **sample.stated("calibration_slope", sample.figure(statistics.calibration_slope, tallies), -inf, inf),
+        **sample.stated("calibration_intercept", sample.figure(statistics.calibration_intercept, tallies), -inf, inf),
+        "ici": statistics.ici(statistics.Tally(score, events[0], others[0])),
+        **sample.stated("observed", sample.observed()),
+        "expected": sample.expected().value,
+        **sample.stated_ratio(),
+    }
+
+
+def _model(question: Question) -> Json:
+    manifest = question.bundle.manifest
+    if question.is_kfre:
+        outcome = f"kidney failure within {KFRE_YEARS[question.horizon]} years"
+        about = {"name": "kfre", "title": "Kidney Failure Risk Equation", "outcome": outcome}
+        return about | {"version": "Tangri et al. 2016", "checksum": None, "auroc": None, "rules": None}
+    auroc = next((e.metrics["auroc"].value for e in manifest.performance if "auroc" in e.metrics), None)
+    return manifest.model_dump(include={"name", "title", "outcome", "version", "checksum", "rules"}) | {"auroc": auroc}
+
+
+def _follow_up(sample: Sample, question: Question, by_rule: bool) -> Json | None:
+    if not sample.has_times:
+        return None
+    is_early = sample.column("hours") < sample.horizon
+    masks = {kind.name.lower(): is_early & (sample.column("kind") == kind) for kind in (End.CENSORED, End.COMPETING)}
+    counts: Json = {name: None if is_small(sample.patients(mask)) else int(mask.sum()) for name, mask in masks.items()}
+    return counts | {"ends_at_last_contact": by_rule and question.outcome == "death" and question.until is None}
+
+
+def _set_aside(ledger: Ledger) -> dict[str, int | None]:
+    counts: Counter[str] = Counter()
+    for loss, count in sorted(ledger.set_aside.items()):
+        counts[str(loss.fault)] += count
+    return {fault: shown(count) for fault, count in counts.most_common()}
+
+
+def _burden(found: Assessed) -> Json | None:
+    summary = found.burden.summary() if found.burden else None
+    if summary is None or summary["patients_alerted"] < SMALLEST:
+        return None
+    if is_small(*summary["levels"].values(), summary["notifications"]["total"]):
+        return summary | {"levels": None, "notifications": None}
+    return summary
+
+
+def _curves(sample: Sample, tallies: tuple[statistics.Tally, statistics.Tally]) -> Json:
+    return {
+        "ranking": curves.roc_and_pr(sample, tallies),
+        "calibration": curves.calibration(sample),
+        "decision": curves.decision_curve(sample, tallies[0]),
+        "incidence": curves.incidence_by_band(sample),
+    }

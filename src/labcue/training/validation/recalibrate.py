@@ -1,0 +1,141 @@
+"""A bundle with a site's own calibration and thresholds: fitted on half of its patients, and judged on the rest."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from scipy.special import expit, logit
+
+from labcue.errors import InputError
+from labcue.model_store.bundle import Bundle
+from labcue.model_store.manifest import Estimate, Evaluation, Manifest, Recalibration, TestVector, Threshold
+from labcue.model_store.runtime import OUTPUT
+from labcue.model_store.sketch import sketch_of
+from labcue.training.arrays import Floats
+from labcue.training.metrics import rounded
+from labcue.training.validation import statistics
+from labcue.training.validation.measure import overall
+from labcue.training.validation.sample import Json, Sample
+from labcue.training.validation.small_cells import outcome_cells
+from labcue.training.validation.thresholds import flag_figures
+from labcue.training.validation.verdict import FIRM, TOO_FEW
+
+# The shares of controls that the bundled sepsis model flags.
+SEPSIS_SHARES = {"elevated": 0.05, "high": 0.01}
+LOWEST, HIGHEST = 1e-9, 1 - 1e-7
+
+
+@np.errstate(all="ignore")
+def recalibrated(
+    bundle: Bundle, fitted: Sample, held_out: Sample, shares: Mapping[str, float]
+) -> tuple[Manifest, bytes]:
+    """`shares` are of the assessments that each level is to flag."""
+    base = bundle.manifest
+    events = [min(outcome_cells(half)) for half in (fitted, held_out)]
+    if min(events) < TOO_FEW:
+        raise InputError(
+            f"too few events: the halves have {events[0]} and {events[1]} patients with one, and each needs {TOO_FEW}"
+        )
+    # A slope from few events would be mostly noise.
+    intercept, slope = map(float, statistics.calibration_line(fitted.tallies("risk")[0], slope=events[0] >= FIRM))
+    if not (slope > 0 and np.isfinite(intercept) and fitted.auroc().value > 0.5):
+        raise InputError("the model does not rank these patients better than chance, and no recalibration mends that")
+
+    def moved(risks: Any) -> Floats:
+        return np.asarray(expit(intercept + slope * logit(np.clip(risks, LOWEST, HIGHEST))))
+
+    fitted, held_out = (
+        Sample(s.rows.assign(risk=moved(s.column("risk"))), s.horizon, s.resampling) for s in (fitted, held_out)
+    )
+    graph = _with_line(bundle.graph.onnx, intercept, slope)
+    thresholds = [_threshold(old, _limit(base, old, fitted, shares), held_out) for old in base.thresholds]
+    if [t.risk for t in thresholds] != sorted({t.risk for t in thresholds}):
+        raise InputError("the thresholds do not rise: `high` must flag fewer than `elevated`")
+    figures, counts = (
+        overall(held_out, held_out.tallies("risk")),
+        {"rows": len(fitted.rows), "events": int(fitted.is_event.sum())},
+    )
+    local = Evaluation(
+        name="local",
+        title="This site: the patients that the recalibration was not fitted to",
+        rows=len(held_out.rows),
+        events=int(held_out.is_event.sum()),
+        metrics={
+            key: _estimate(figures, key) for key in ("auroc", "calibration_slope", "observed_expected") if figures[key]
+        },
+    )
+    telling = {tuple(sketch.inputs) for sketch in base.sketches} or {tuple(base.columns)}
+    sketches = [
+        sketch_of(list(n), fitted.rows[[f"input:{name}" for name in n]].to_numpy().tolist()) for n in sorted(telling)
+    ]
+    mark = hashlib.sha256(graph + repr([t.risk for t in thresholds]).encode()).hexdigest()[:8]
+    earlier = [e.model_copy(update={"title": f"Version {base.version}: {e.title}"}) for e in base.performance]
+    changes = {
+        "version": f"{base.version.partition('+')[0]}+local.{mark}",
+        "thresholds": thresholds,
+        "performance": [local, *earlier],
+        "recalibration": Recalibration(
+            base_version=base.version, intercept=intercept, slope=slope, event_rate=fitted.observed().value, **counts
+        ),
+        "sketches": [*base.sketches, *sketches],
+        "test_vectors": [TestVector(inputs=v.inputs, risk=float(moved(v.risk))) for v in base.test_vectors],
+    }
+    return base.model_copy(update=changes), graph
+
+
+def _limit(base: Manifest, old: Threshold, fitted: Sample, shares: Mapping[str, float]) -> float:
+    """Unless a share is asked for, sepsis keeps its shares of controls, and any other model its absolute risk."""
+    if old.level in shares:
+        share, weights = shares[old.level], fitted.column("weight")
+    elif base.rules == "sepsis":
+        share, weights = SEPSIS_SHARES[old.level], fitted.known * ~fitted.is_event
+    else:
+        return old.risk
+    return rounded(np.quantile(fitted.column("risk"), 1 - share, weights=weights, method="inverted_cdf"))
+
+
+def _threshold(old: Threshold, limit: float, held_out: Sample) -> Threshold:
+    figures = flag_figures(held_out, held_out.column("risk") >= limit, suppress=False)
+    if not figures["ppv"]:
+        raise InputError(
+            f"`{old.level}` catches no event among the held-out patients; give it a larger share with --flag"
+        )
+    return Threshold(
+        level=old.level, risk=limit, **{k: _estimate(figures, k) for k in ("flag_rate", "sensitivity", "ppv")}
+    )
+
+
+def _estimate(figures: Json, key: str) -> Estimate:
+    ends = figures[f"{key}_ci"]
+    return Estimate(value=rounded(figures[key]), ci=ends and (rounded(ends[0]), rounded(ends[1])))
+
+
+def _with_line(graph: bytes, intercept: float, slope: float) -> bytes:
+    """risk becomes 1 / (1 + exp(-intercept) * ((1 - risk) / risk) ** slope)."""
+    model = onnx.load_from_string(graph)
+    own = f"local{len(model.graph.node)}"
+    for node in model.graph.node:
+        for names in (node.input, node.output):
+            names[:] = [f"{own}.0" if name == OUTPUT else name for name in names]
+    constants = {"low": LOWEST, "high": HIGHEST, "one": 1, "slope": slope, "scale": np.exp(-intercept)}
+    model.graph.initializer.extend(
+        numpy_helper.from_array(np.array(v, np.float32), f"{own}.{k}") for k, v in constants.items()
+    )
+    steps = [
+        "Max 0 low",
+        "Min 1 high",
+        "Sub one 2",
+        "Div 3 2",
+        "Pow 4 slope",
+        "Mul 5 scale",
+        "Add 6 one",
+        "Reciprocal 7",
+    ]
+    for n, (kind, *inputs) in enumerate(map(str.split, steps), 1):
+        output = OUTPUT if n == len(steps) else f"{own}.{n}"
+        model.graph.node.append(helper.make_node(kind, [f"{own}.{name}" for name in inputs], [output], f"{own}.{n}"))
+    onnx.checker.check_model(model)
+    return bytes(model.SerializeToString())

@@ -1,0 +1,177 @@
+"""One row for each assessment, with its inputs, its outcome and what it can be grouped by."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from math import nan
+from typing import Any
+
+import pandas as pd
+
+from labcue.clinical import charlson
+from labcue.clinical.chart import ENCOUNTERS
+from labcue.clinical.kidney import KidneyFindings
+from labcue.clinical.mortality import MortalityFindings
+from labcue.clinical.outcomes import RULES, End
+from labcue.clinical.results import ALWAYS
+from labcue.connectors.cohort.cohort import Cohort
+from labcue.connectors.cohort.subjects import Reading, Subject
+from labcue.connectors.tables.table import Table
+from labcue.model_store.assess import assess_each
+from labcue.model_store.assessment import Assessment
+from labcue.model_store.burden import Burden
+from labcue.model_store.levels import RANK
+from labcue.training.validation.labels import Labels, Result, read_outcomes, result_of, since
+from labcue.training.validation.question import KFRE_YEARS, Question
+
+WORDS = ("patient", "status", "reason", "unknown", "unit", "stratum", "psu")
+
+
+@dataclass
+class Assessed:
+    rows: pd.DataFrame
+    burden: Burden | None
+    # What the reader must be warned of.
+    remarks: Counter[str]
+
+
+def half_of(patient: str) -> str:
+    return ("fitted", "held out")[hashlib.sha256(patient.encode(errors="replace")).digest()[0] % 2]
+
+
+def assessed(cohort: Cohort, question: Question, labels: tuple[Labels, Labels], outcomes: Table | None) -> Assessed:
+    told = read_outcomes(outcomes, labels[1]) if outcomes else None
+    work = partial(_shard, question=question, labels=labels[0], reading=cohort.source.reading, by_rule=not outcomes)
+    parts = list(cohort.map(work, "Scoring"))
+    rows = pd.concat([part.rows for part in parts], ignore_index=True).sort_values(["patient", "at"], kind="stable")
+    whole = Assessed(rows.reset_index(drop=True), parts[0].burden, sum((part.remarks for part in parts), Counter()))
+    for part in parts[1:]:
+        if whole.burden and part.burden:
+            whole.burden.absorb(part.burden)
+    if told is not None:
+        _join(whole, told, labels[1], question)
+    return whole
+
+
+def _join(whole: Assessed, told: dict[str, Any], labels: Labels, question: Question) -> None:
+    rows = whole.rows
+    unlisted: Result | str = "the outcome table does not list the patient"
+    hours = float("inf") if labels.follow_up else nan
+    results = [
+        result_of(told[patient][0], datetime.fromtimestamp(at, UTC))
+        if patient in told
+        else Result(End.CENSORED, hours)
+        if question.only_cases
+        else unlisted
+        for patient, at in zip(rows.patient, rows["at"], strict=True)
+    ]
+    rows[["kind", "hours", "unknown"]] = pd.DataFrame(map(_cells, results), index=rows.index)
+    for key in labels.extras:
+        rows[key] = rows.patient.map({patient: labels.extra(key, row) for patient, (_, row) in told.items()})
+    if question.half is None:
+        whole.remarks["strangers"] = len(told.keys() - set(rows.patient))
+
+
+def _shard(
+    subjects: Iterator[Subject], question: Question, labels: Labels, reading: Reading, by_rule: bool
+) -> Assessed:
+    manifest, zone = question.bundle.manifest, reading.site.timezone or UTC
+    burden = Burden(manifest.rules or "") if question.replays else None
+    remarks: Counter[str] = Counter()
+    rule = RULES[question.outcome] if by_rule and not labels.outcome else None
+
+    def asked() -> Iterator[Any]:
+        for subject in (s for s in subjects if question.half in (None, question.half and half_of(s.chart.patient))):
+            if burden:
+                burden.add(subject.chart, question.bundle, zone, all_levels=question.all_levels)
+            if subject.chart.person.died == ALWAYS:
+                remarks["undated_deaths"] += 1
+            if not subject.at:
+                parts = Counter(
+                    time
+                    for name in manifest.same_draw
+                    for time in {r.time for r in subject.chart.results.get(name, ())}
+                )
+                remarks["partial_draws"] += sum(
+                    len(manifest.same_draw) / 2 < n < len(manifest.same_draw) for n in parts.values()
+                )
+            fate = rule and rule(subject.chart, question.until, reading.now)
+            yield (subject, fate), subject.chart, subject.at or question.at
+
+    rows, names = [], list(manifest.by_name)
+    options = {"now": reading.now, "region": reading.site.kfre_region, "explain": False}
+    for (subject, fate), assessment in assess_each(asked(), question.bundle, **options):  # type: ignore[arg-type]
+        at, chart = assessment.at, subject.chart
+        if fate:
+            result = since(fate(at), at)
+        elif labels.outcome and (row := subject.row_with(labels.outcome, at)):
+            result = result_of([labels.told(row)], at)
+        else:
+            result = "the outcome is empty"
+        is_dated = not subject.at or subject.rows[0].time
+        local = at.astimezone(zone)
+        setting = None if ENCOUNTERS in chart.unknown else chart.whereabouts.at(at).name
+        rows.append(
+            (
+                chart.patient,
+                at.timestamp(),
+                local.year * 12 + local.month - 1 if is_dated else nan,
+                (subject.unit and subject.unit(at)) or (setting and ("ICU" if setting == "ICU" else setting.lower())),
+                *_score(assessment, question),
+                *_cells(result),
+                *_findings(assessment),
+                *assessment.selected.row(names),
+                *(labels.extra(key, subject.row_with(name, at)) for key, (name, _) in labels.extras.items()),
+            )
+        )
+    columns = ["patient", "at", "month", "setting", "status", "reason", "risk", "level", "kind", "hours", "unknown"]
+    columns += [
+        "ckd",
+        "kdigo",
+        "model_tier",
+        "tier",
+        "kfre",
+        "charlson",
+        *(f"input:{n}" for n in names),
+        *labels.extras,
+    ]
+    frame = pd.DataFrame(rows, columns=columns)
+    frame["unit"] = frame.pop("unit") if "unit" in frame else frame.setting
+    numbers = [name for name in frame if name not in (*WORDS, "setting") and not str(name).startswith("by:")]
+    return Assessed(frame.drop(columns="setting").astype(dict.fromkeys(numbers, float)), burden, remarks)
+
+
+def _score(assessment: Assessment, question: Question) -> tuple[str, str, float, int]:
+    refusal, findings = assessment.selected.refusal, assessment.findings
+    if question.is_kfre and isinstance(findings, KidneyFindings):
+        risk = findings.kfre_2y if KFRE_YEARS[question.horizon] == 2 else findings.kfre_5y
+        return ("scored", "", risk, 0) if risk is not None else ("abstained", _why_no_kfre(findings), nan, 0)
+    if refusal or not assessment.score:
+        return assessment.status.value, refusal.code if refusal else "", nan, 0
+    return "scored", "", assessment.score.risk, RANK[assessment.level]
+
+
+def _why_no_kfre(findings: KidneyFindings) -> str:
+    if findings.silent:
+        return findings.silent
+    if not (findings.egfr and findings.uacr):
+        return "missing"
+    if findings.uacr.value == 0 or findings.uacr.comparator or findings.egfr.comparator:
+        return "zero_or_bound"
+    return "not_g3_to_g5" if findings.g in ("G1", "G2") else "unstable"
+
+
+def _cells(result: Result | str) -> tuple[float, float, str]:
+    return (nan, nan, result) if isinstance(result, str) else (float(result.kind), result.hours, "")
+
+
+def _findings(assessment: Assessment) -> tuple[float | None, ...]:
+    findings = assessment.findings
+    if isinstance(findings, KidneyFindings):
+        tier = findings.tier
+        return findings.ckd, *((tier.kdigo, tier.model, tier.tier) if tier else [nan] * 3), findings.kfre_5y, nan
+    is_counted = isinstance(findings, MortalityFindings) and findings.conditions is not None
+    return nan, nan, nan, nan, nan, charlson.index(findings.conditions) if is_counted else nan  # type: ignore[union-attr,arg-type]

@@ -1,0 +1,111 @@
+"""The rows that have both a risk and an outcome, with their weights."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf, isfinite
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from labcue.clinical.outcomes import End
+from labcue.training.arrays import Floats
+from labcue.training.validation.resampling import Resampling
+from labcue.training.validation.statistics import Tally, auroc
+from labcue.training.validation.survival import censoring_weights
+
+Mask = NDArray[np.bool_]
+Json = dict[str, Any]
+
+# A score with more values than this is put into so many bins for its intervals. The figure itself is exact.
+MOST_BINS = 2000
+
+
+class Figure(NamedTuple):
+    value: float
+    replicates: Floats
+
+
+@dataclass
+class Sample:
+    # With `person` (a patient's number), `part` (their unit of resampling) and `weight`.
+    rows: pd.DataFrame
+    horizon: float
+    resampling: Resampling
+
+    def where(self, mask: "Mask | pd.Series[bool]") -> "Sample":
+        return Sample(self.rows[mask], self.horizon, self.resampling)
+
+    def column(self, name: str) -> Floats:
+        return self.rows[name].to_numpy(np.float64)
+
+    @cached_property
+    def has_times(self) -> bool:
+        return bool(self.rows.hours.notna().any())
+
+    @cached_property
+    def is_event(self) -> Mask:
+        return np.asarray((self.column("kind") == End.EVENT) & ~(self.column("hours") > self.horizon))
+
+    @cached_property
+    def is_followed(self) -> bool:
+        """Whether the risk at the horizon can be told: someone was followed that long, or nobody was lost."""
+        return bool((self.column("hours") >= self.horizon).any() or self.known.all())
+
+    @cached_property
+    def known(self) -> Floats:
+        """Each row's weight, after those who were lost have passed theirs on."""
+        weights = self.column("weight")
+        return np.asarray(weights * censoring_weights(self.column("kind"), self.column("hours"), weights, self.horizon))
+
+    def patients(self, mask: Mask | None = None) -> int:
+        people = self.rows.person.to_numpy()
+        return int(np.count_nonzero(np.bincount(people if mask is None else people[mask])))
+
+    def ratio(self, above: Floats, below: Floats) -> Figure:
+        """Of two sums over the rows."""
+        parts, multipliers = self.rows.part.to_numpy(), self.resampling.multipliers
+        top, bottom = (multipliers @ np.bincount(parts, values, multipliers.shape[1]) for values in (above, below))
+        return Figure(float(top[0] / bottom[0]), top[1:] / bottom[1:])
+
+    def observed(self) -> Figure:
+        return self.ratio(self.known * self.is_event, self.known)
+
+    def expected(self) -> Figure:
+        return self.ratio(self.column("weight") * self.column("risk"), self.column("weight"))
+
+    def observed_expected(self) -> Figure:
+        observed, expected = self.observed(), self.expected()
+        return Figure(float(np.divide(observed.value, expected.value)), observed.replicates / expected.replicates)
+
+    def tallies(self, name: str) -> tuple[Tally, Tally]:
+        """The exact one; and the binned one, with a row for the sample and for each replicate."""
+        values, index = np.unique(self.column(name), return_inverse=True)
+        events, others = self.known * self.is_event, self.known * ~self.is_event
+        exact = Tally(values, *(np.bincount(index, weights).astype(np.float64) for weights in (events, others)))
+        bins = np.arange(len(values)) * min(len(values), MOST_BINS) // len(values)
+        means = np.bincount(bins[index], self.column(name)) / np.bincount(bins[index])
+        places, multipliers = (bins[index], self.rows.part.to_numpy()), self.resampling.multipliers
+        shape = (len(means), multipliers.shape[1])
+        return exact, Tally(
+            means, *((sparse.csr_array((w, places), shape) @ multipliers.T).T for w in (events, others))
+        )
+
+    def figure(self, statistic: Callable[[Tally], Floats], tallies: tuple[Tally, Tally]) -> Figure:
+        value, binned = float(statistic(tallies[0])), statistic(tallies[1])
+        return Figure(value, binned[1:] + (value - binned[0]))
+
+    def auroc(self, name: str = "risk") -> Figure:
+        return self.figure(auroc, self.tallies(name))
+
+    def stated(self, name: str, figure: Figure, lowest: float = 0, highest: float = 1) -> Json:
+        """As metrics.json has it. A figure that cannot be computed is null."""
+        interval = self.resampling.interval(*figure)
+        ends = interval and [min(max(end, lowest), highest) for end in interval]
+        return {name: figure.value if isfinite(figure.value) else None, f"{name}_ci": ends}
+
+    def stated_ratio(self) -> Json:
+        return self.stated("observed_expected", self.observed_expected(), 0, inf)

@@ -1,0 +1,104 @@
+"""The figures of a score, each from the weight of events and of others at every value of it.
+
+The weights have a row for each resample, so that a million assessments are gone through once.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from labcue.training.arrays import Floats
+
+SPAN, SMOOTHED_AT = 0.75, 200
+NEAREST = 1e-9
+
+
+class Tally(NamedTuple):
+    # Rising.
+    score: Floats
+    events: Floats
+    others: Floats
+
+    @property
+    def logits(self) -> Floats:
+        return np.asarray(logit(np.clip(self.score, NEAREST, 1 - NEAREST)))
+
+
+def auroc(tally: Tally) -> Floats:
+    _, events, others = tally
+    return np.asarray((events * (others.cumsum(-1) - others / 2)).sum(-1) / (events.sum(-1) * others.sum(-1)))
+
+
+def auprc(tally: Tally) -> Floats:
+    """Average precision."""
+    events, others = tally.events[..., ::-1], tally.others[..., ::-1]
+    precision = np.nan_to_num(events.cumsum(-1) / (events + others).cumsum(-1))
+    return np.asarray((events * precision).sum(-1) / events.sum(-1))
+
+
+def brier(tally: Tally) -> Floats:
+    risk, events, others = tally
+    return np.asarray((events * (1 - risk) ** 2 + others * risk**2).sum(-1) / (events + others).sum(-1))
+
+
+def calibration_line(tally: Tally, *, slope: bool = True) -> tuple[Floats, Floats]:
+    """The intercept and the slope of a logistic regression on the risk's logit. Without `slope`, that is held at 1."""
+    x, events, rows = tally.logits, tally.events, tally.events + tally.others
+    mean = (rows * x).sum(-1, keepdims=True) / rows.sum(-1, keepdims=True)
+    a, b = logit(events.sum(-1, keepdims=True) / rows.sum(-1, keepdims=True)), np.full(mean.shape, float(not slope))
+    x = x - mean
+    for _ in range(60):
+        risk = expit(a + b * x)
+        miss, weight = events - rows * risk, rows * risk * (1 - risk)
+        g0, g1, h0, h1, h2 = (v.sum(-1, keepdims=True) for v in (miss, miss * x, weight, weight * x, weight * x * x))
+        det = h0 * h2 - h1 * h1
+        da, db = ((h2 * g0 - h1 * g1) / det, (h0 * g1 - h1 * g0) / det) if slope else (g0 / h0, 0 * g0)
+        # Newton's steps, held short while they are far off.
+        size = np.maximum(abs(da), abs(db))
+        a, b = a + da / np.maximum(size, 1), b + db / np.maximum(size, 1)
+        if not (size > 1e-9).any():
+            break
+    # What has not settled has no finite answer, as when the score parts events from others.
+    unsettled = np.where(size < 1e-6, 0, np.nan)
+    return (a - b * mean + unsettled)[..., 0], (b + unsettled)[..., 0]
+
+
+def calibration_slope(tally: Tally) -> Floats:
+    return calibration_line(tally)[1]
+
+
+def calibration_intercept(tally: Tally) -> Floats:
+    return calibration_line(tally, slope=False)[0]
+
+
+def smoothed(tally: Tally) -> tuple[Floats, Floats]:
+    """Risks, and the share of events at each by local linear regression. Of one row of weights."""
+    rows = tally.events + tally.others
+    x, share, rows = tally.score[rows > 0], tally.events[rows > 0] / rows[rows > 0], rows[rows > 0]
+    levels = np.linspace(0, 1, SMOOTHED_AT)
+    at = np.unique([*np.quantile(x, levels, weights=rows, method="inverted_cdf"), *np.linspace(x[0], x[-1], 50)])
+    fitted = []
+    for risk in at:
+        away = x - risk
+        reach = np.quantile(abs(away), SPAN, weights=rows, method="inverted_cdf")
+        near = rows * np.clip(1 - (abs(away) / (reach or NEAREST)) ** 3, 0, None) ** 3
+        near = near if near.any() else rows * (abs(away) <= reach)
+        centre, mean = np.average(away, weights=near), np.average(share, weights=near)
+        spread = near @ (away - centre) ** 2
+        fitted.append(mean - centre * (near @ ((away - centre) * share)) / spread if spread > 1e-20 else mean)
+    return at, np.array(fitted)
+
+
+def ici(tally: Tally) -> float:
+    """The integrated calibration index (Austin and Steyerberg 2019): the mean distance to the smoothed curve."""
+    distance = abs(np.interp(tally.score, *smoothed(tally)) - tally.score)
+    return float(np.average(distance, weights=tally.events + tally.others))
+
+
+def net_benefit(tally: Tally, thresholds: Floats) -> tuple[Floats, Floats]:
+    """Of acting from each threshold, and of acting on everyone (Vickers and Elkin 2006). Of one row of weights."""
+    total, odds = (tally.events + tally.others).sum(), thresholds / (1 - thresholds)
+    start = np.searchsorted(tally.score, thresholds)
+    events, others = (np.append(w[::-1].cumsum()[::-1], 0) / total for w in (tally.events, tally.others))
+    return events[start] - others[start] * odds, events[0] - others[0] * odds

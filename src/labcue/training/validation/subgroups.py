@@ -1,0 +1,91 @@
+"""The same figures for parts of the cohort."""
+
+import numpy as np
+import pandas as pd
+
+from labcue.training.validation.sample import Json, Sample
+from labcue.training.validation.small_cells import (
+    POOLED,
+    SMALLEST,
+    outcome_cells,
+    too_small_to_judge,
+    too_small_to_name,
+)
+
+AGES = {"18 to 39": 40, "40 to 64": 65, "65 to 79": 80, "80 and over": np.inf}
+MOST_PERIODS = 12
+
+
+def subgroups(sample: Sample) -> dict[str, list[Json]]:
+    rows = sample.rows
+    names = {
+        "age": pd.cut(rows["input:age"], [0, *AGES.values()], right=False, labels=list(AGES))
+        if "input:age" in rows
+        else None,
+        "sex": rows["input:sex"].map({0: "female", 1: "male"}) if "input:sex" in rows else None,
+        "CKD": rows.ckd.map({0: "without CKD", 1: "with CKD"}),
+        "unit": rows.unit,
+        "period": _periods(rows.month),
+        **{str(name)[3:]: rows[name] for name in rows if str(name).startswith("by:")},
+    }
+    return {
+        title: _groups(sample, values.astype(object).fillna("unknown"))
+        for title, values in names.items()
+        if values is not None and values.notna().any()
+    }
+
+
+def _periods(months: "pd.Series[float]") -> "pd.Series[str]":
+    known = months.dropna().astype(int)
+    length = next((n for n in (1, 3, 12, 60, 120) if (known // n).nunique() <= MOST_PERIODS), 600)
+
+    def name(month: int) -> str:
+        year, within = divmod(month // length * length, 12)
+        short = {1: f"{year}-{within + 1:02}", 3: f"{year} Q{within // 3 + 1}", 12: str(year)}
+        return short.get(length, f"{year} to {year + length // 12 - 1}")
+
+    return months.map({month: name(month) for month in known.unique()})
+
+
+def _groups(sample: Sample, names: "pd.Series[str]") -> list[Json]:
+    sizes = {str(name): size for name, size in sample.rows.person.groupby(names).nunique().items()}
+    names = names.mask(names.isin(too_small_to_name(sizes)), POOLED)
+    parts = {name: sample.where(names == name) for name in sorted(names.unique(), key=lambda n: (n == POOLED, n))}
+    hidden = too_small_to_judge({name: outcome_cells(part) for name, part in parts.items()})
+    return [
+        {"name": name[:80], "rows": len(part.rows), "patients": part.patients(), "suppressed": name in hidden}
+        | ({} if name in hidden else _figures(part))
+        for name, part in parts.items()
+        if part.patients() >= SMALLEST
+    ]
+
+
+def _figures(part: Sample) -> Json:
+    figures: Json = {"events": int(part.is_event.sum()), "expected": part.expected().value}
+    if part.is_followed:
+        figures |= part.stated("observed", part.observed())
+        figures |= part.stated("auroc", part.auroc()) | part.stated_ratio() if part.is_event.any() else {}
+    return figures
+
+
+def tiers(sample: Sample) -> Json | None:
+    """Among people with CKD: the model's tier against KDIGO's, and the card's tier, which comes of both."""
+    staged = sample.where(sample.rows.model_tier.notna())
+    if staged.patients() < SMALLEST:
+        return None
+    found: Json = {}
+    for title, keys in (("grid", ["kdigo", "model_tier"]), ("card", ["tier"])):
+        parts = {
+            " ".join(f"{n:.0f}" for n in key): Sample(rows, sample.horizon, sample.resampling)
+            for key, rows in staged.rows.groupby(keys)
+        }
+        hidden = too_small_to_judge({name: outcome_cells(part) for name, part in parts.items()})
+        unnamed = too_small_to_name({name: part.patients() for name, part in parts.items()})
+        found[title] = {
+            name: {
+                "rows": None if name in unnamed else len(part.rows),
+                "observed": None if name in hidden | unnamed or not part.is_followed else part.observed().value,
+            }
+            for name, part in parts.items()
+        }
+    return found
