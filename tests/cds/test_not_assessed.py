@@ -1,8 +1,7 @@
 """What could not be read must never pass for good news."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from labcue.cds.cards.select import cards_for
 from labcue.clinical.results import Fault, SetAside

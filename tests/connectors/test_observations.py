@@ -100,7 +100,7 @@ def test_a_ratio_is_read_with_both_units():
 
 def test_a_time_without_an_offset_is_read_in_the_sites_zone():
     found = latest("wbc", lab("wbc", 7, effectiveDateTime="2026-03-01T08:00:00"), site={"timezone": "Europe/Berlin"})
-    assert found.time.isoformat() == "2026-03-01T08:00:00+01:00"
+    assert found.time.isoformat() == "2026-03-01T07:00:00+00:00"
 
 
 def test_a_site_maps_its_own_code_and_its_unit_never_overrides_a_stated_one():

@@ -1,9 +1,10 @@
 """What a patient already has: drugs, allergies and orders."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
+
+from msgspec import Struct
 
 from labcue.clinical.results import ALWAYS, NEVER
 
@@ -27,8 +28,7 @@ class State(StrEnum):
     SELECTED = "selected"
 
 
-@dataclass(frozen=True, slots=True)
-class CareEntry:
+class CareEntry(Struct, frozen=True, gc=False):
     kind: Kind
     # Drug classes and ingredients, or the names of our orders. None if the entry could be anything.
     names: frozenset[str] | None

@@ -2,10 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from labcue.clinical.care import CareEntry
 from labcue.clinical.corrections import reconcile
@@ -25,8 +28,7 @@ DIAGNOSES, ENCOUNTERS, LOCATIONS, PREGNANCY = "diagnoses", "encounters", "locati
 OWNERSHIP = "ownership"
 
 
-@dataclass(frozen=True, slots=True)
-class Diagnosis:
+class Diagnosis(Struct, frozen=True, gc=False):
     conditions: frozenset[str]
     source: str
     known: datetime = ALWAYS
@@ -69,6 +71,12 @@ class Chart:
     @cached_property
     def whereabouts(self) -> Whereabouts:
         return Whereabouts(self.stays)
+
+    @cached_property
+    def unmapped_since(self) -> list[datetime]:
+        """When each diagnosis became known that may be one of our conditions without our knowing."""
+        unreadable = [entry.known for entry in self.set_aside if entry.fault is Fault.UNREADABLE_CODE]
+        return sorted([*unreadable, *(entry.known for entry in self.diagnoses if entry.unmapped)])
 
     @cached_property
     def by_condition(self) -> dict[str, list[Diagnosis]]:

@@ -1,10 +1,11 @@
 """Which of several results for one analyte and draw stands at each time."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
 from math import isclose
+
+from msgspec.structs import replace
 
 from labcue.clinical.results import NEVER, Fault, Result, SetAside, Standing
 

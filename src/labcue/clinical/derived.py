@@ -2,10 +2,11 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from datetime import datetime, timedelta
 from operator import attrgetter
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from labcue.clinical import egfr
 from labcue.clinical.analytes import ANALYTES

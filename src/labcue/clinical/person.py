@@ -1,8 +1,9 @@
 """Who the patient is."""
 
-from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Literal
+
+from msgspec import Struct
 
 Sex = Literal["female", "male"]
 
@@ -10,8 +11,7 @@ ADULT = 18
 OLDEST = 125
 
 
-@dataclass(frozen=True, slots=True)
-class Person:
+class Person(Struct, frozen=True, gc=False):
     birth_date: date | None = None
     sex: Sex | None = None
     died: datetime | None = None

@@ -24,6 +24,8 @@ def is_child(chart: Snapshot) -> bool:
 
 def is_pregnant(chart: Snapshot) -> bool:
     """An entry that nobody closed ends with a later delivery or loss, or by itself."""
+    if not (pregnancies := chart.diagnoses("pregnancy")):
+        return False
     ends = [entry.onset for entry in chart.diagnoses("pregnancy_end") if entry.onset and entry.confirmed]
 
     def goes_on(onset: datetime | None) -> bool:
@@ -31,7 +33,7 @@ def is_pregnant(chart: Snapshot) -> bool:
             return (chart.age or 0) <= OLDEST_MOTHER
         return chart.at - onset <= LONGEST_PREGNANCY and not any(end >= onset for end in ends)
 
-    return any(entry.ended > chart.at and goes_on(entry.onset) for entry in chart.diagnoses("pregnancy"))
+    return any(entry.ended > chart.at and goes_on(entry.onset) for entry in pregnancies)
 
 
 def is_on_dialysis(chart: Snapshot) -> bool:

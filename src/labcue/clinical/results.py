@@ -1,9 +1,10 @@
 """A result in its canonical unit, or the reason why it cannot be used."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum, StrEnum
 from typing import Literal
+
+from msgspec import Struct
 
 from labcue.clinical.analytes import ANALYTES, Analyte
 
@@ -57,8 +58,7 @@ UNDATED = frozenset({Fault.NO_TIME, Fault.FUTURE_TIME})
 ANY_ZONE = timedelta(hours=14)
 
 
-@dataclass(frozen=True, slots=True)
-class SetAside:
+class SetAside(Struct, frozen=True, gc=False):
     source: str
     fault: Fault
     # Quotes the chart, so it is untrusted text.
@@ -80,8 +80,7 @@ class SetAside:
         return min(issued, self.time + ANY_ZONE if self.time else NEVER) > time
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(Struct, frozen=True, gc=False):
     analyte: str
     value: float
     time: datetime

@@ -1,7 +1,8 @@
 """What the sepsis rules find in a chart, beside the model's score."""
 
-from dataclasses import dataclass
 from datetime import timedelta
+
+from msgspec import Struct
 
 from labcue.clinical.plan import Advice, Plan
 from labcue.clinical.populations import FRESH_COUNT, is_child, is_in_icu, neutropenia
@@ -15,8 +16,7 @@ HISTORY = timedelta(days=30)
 EPISODE = timedelta(hours=24)
 
 
-@dataclass(frozen=True, slots=True)
-class SepsisFindings:
+class SepsisFindings(Struct, frozen=True, gc=False):
     neutropenia: Result | None = None
     blood_cancer: bool = False
     # With a blood cancer: the patient's highest earlier score of the last 30 days.

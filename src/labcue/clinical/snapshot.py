@@ -1,5 +1,6 @@
 """A chart as it was known at one time."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -7,8 +8,8 @@ from functools import cached_property
 from labcue.clinical.care import Care
 from labcue.clinical.chart import CLOCK_SKEW, DIAGNOSES, Chart, Diagnosis
 from labcue.clinical.conditions import CONDITIONS
-from labcue.clinical.derived import between
-from labcue.clinical.results import ALWAYS, Fault, Result, SetAside
+from labcue.clinical.derived import between, by_time
+from labcue.clinical.results import ALWAYS, Result, SetAside
 from labcue.clinical.stays import Setting
 
 
@@ -20,6 +21,8 @@ class Snapshot:
         self.at = at
         self.age = chart.person.age(at)
         self.sex = chart.person.sex
+        self._newest = at + CLOCK_SKEW
+        self._care: Care | None = None
 
     @property
     def has_died(self) -> bool:
@@ -27,7 +30,7 @@ class Snapshot:
 
     def results(self, analyte: str, within: timedelta, *, at_home: bool = False) -> Iterator[Result]:
         """The results drawn no longer ago than `within`, newest first, one for each draw."""
-        drawn = between(self.chart.results.get(analyte, []), self.at - within, self.at + CLOCK_SKEW)
+        drawn = between(self.chart.results.get(analyte, []), self.at - within, self._newest)
         last = None
         for result in reversed(drawn):
             if result.known <= self.at < result.replaced and result.time != last:
@@ -36,16 +39,24 @@ class Snapshot:
                     yield result
 
     def latest(self, analyte: str, within: timedelta, *, at_home: bool = False) -> Result | None:
-        return next(self.results(analyte, within, at_home=at_home), None)
+        """The first of `results`. Most of an assessment's time goes here."""
+        if drawn := self.chart.results.get(analyte):
+            since, at = self.at - within, self.at
+            for n in range(bisect_right(drawn, self._newest, key=by_time) - 1, -1, -1):
+                if (result := drawn[n]).time < since:
+                    break
+                if result.known <= at < result.replaced and not (at_home and self.setting(result.time)):
+                    return result
+        return None
 
     def complete_draws(
         self, analytes: Sequence[str], within: timedelta, *, at_home: bool = False
     ) -> Iterator[dict[str, Result]]:
         """The draws that hold every one of the analytes under one timestamp, newest first."""
-        by_time = [{r.time: r for r in self.results(name, within, at_home=at_home)} for name in analytes]
-        for time in by_time[0]:
-            if all(time in results for results in by_time):
-                yield {name: results[time] for name, results in zip(analytes, by_time, strict=True)}
+        drawn = [{r.time: r for r in self.results(name, within, at_home=at_home)} for name in analytes]
+        for time in drawn[0]:
+            if all(time in results for results in drawn):
+                yield {name: results[time] for name, results in zip(analytes, drawn, strict=True)}
 
     def setting(self, time: datetime) -> Setting:
         return self.chart.whereabouts.at(time)
@@ -93,12 +104,12 @@ class Snapshot:
 
     @property
     def unmapped_codes(self) -> int:
-        unreadable = [e for e in self.chart.set_aside if e.fault is Fault.UNREADABLE_CODE and e.known <= self.at]
-        return len(unreadable) + sum(entry.unmapped for entry in self._diagnoses)
+        return bisect_right(self.chart.unmapped_since, self.at)
 
-    @cached_property
+    @property
     def care(self) -> Care:
-        return Care(self.chart.care, self.at)
+        self._care = self._care or Care(self.chart.care, self.at)
+        return self._care
 
     @cached_property
     def _diagnoses(self) -> list[Diagnosis]:

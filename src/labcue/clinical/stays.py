@@ -2,10 +2,12 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 from itertools import accumulate
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from labcue.clinical.results import NEVER
 
@@ -24,8 +26,7 @@ class Setting(IntEnum):
     ICU = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Stay:
+class Stay(Struct, frozen=True, gc=False):
     setting: Setting
     start: datetime
     end: datetime
@@ -54,7 +55,8 @@ class Whereabouts:
     """The setting at any time. A stay holds both of its ends."""
 
     def __init__(self, stays: Sequence[Stay]) -> None:
-        self._stays = sorted(stays, key=lambda stay: stay.start)
+        in_utc = [Stay(stay.setting, stay.start.astimezone(UTC), stay.end.astimezone(UTC)) for stay in stays]
+        self._stays = sorted(in_utc, key=lambda stay: stay.start)
         self._starts = [stay.start for stay in self._stays]
         self._latest_ends = list(accumulate((stay.end for stay in self._stays), max))
 

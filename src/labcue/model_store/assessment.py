@@ -1,7 +1,8 @@
 """One model's answer for one patient at one time."""
 
-from dataclasses import dataclass
 from datetime import datetime
+
+from msgspec import Struct
 
 from labcue.clinical.kidney import KidneyFindings
 from labcue.clinical.mortality import MortalityFindings
@@ -18,8 +19,7 @@ from labcue.model_store.selection import Selected, Status
 Findings = KidneyFindings | MortalityFindings | SepsisFindings
 
 
-@dataclass(frozen=True, slots=True)
-class Assessment:
+class Assessment(Struct, frozen=True, gc=False):
     patient: str
     manifest: Manifest
     validation: Validation | None

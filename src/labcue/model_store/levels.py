@@ -1,8 +1,9 @@
 """From a risk and the markers beside it to a level."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from math import exp, log
+
+from msgspec import Struct
 
 from labcue.clinical.results import Result
 from labcue.model_store.manifest import Level, Manifest
@@ -10,8 +11,7 @@ from labcue.model_store.manifest import Level, Manifest
 RANK: dict[Level | None, int] = {None: 0, "elevated": 1, "high": 2}
 
 
-@dataclass(frozen=True, slots=True)
-class Score:
+class Score(Struct, frozen=True, gc=False):
     risk: float
     # The risk with the markers' terms. It sets the level, and is not calibrated.
     adjusted: float

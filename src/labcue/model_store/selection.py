@@ -1,10 +1,11 @@
 """Taking a model's inputs from a chart, or saying why it cannot be scored."""
 
-from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
 from math import nan
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from labcue.clinical.inputs import INPUTS
 from labcue.clinical.populations import ALWAYS_EXCLUDED, EXCLUSIONS
@@ -29,8 +30,7 @@ class Refusal(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
-class Selected:
+class Selected(Struct, frozen=True, gc=False):
     values: dict[str, float]
     results: dict[str, Result]
     missing: list[str]

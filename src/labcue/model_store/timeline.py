@@ -5,6 +5,8 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
+from msgspec import structs
+
 from labcue.clinical import aki, alerts
 from labcue.clinical.alerts import Alert, Signal
 from labcue.clinical.chart import Chart
@@ -77,7 +79,11 @@ class Timeline:
             return min(result.known, result.time) if was_always_known(result) else result.known
 
         results = {
-            name: [r if (time := known(r)) == r.known else replace(r, known=time) for r in its if r.replaced == NEVER]
+            name: [
+                r if (time := known(r)) == r.known else structs.replace(r, known=time)
+                for r in its
+                if r.replaced == NEVER
+            ]
             for name, its in self._chart.results.items()
         }
         return replace(self._chart, results=results)

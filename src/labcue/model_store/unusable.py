@@ -15,16 +15,19 @@ def main_sources(spec: InputSpec) -> list[str]:
 
 def unusable_results(chart: Snapshot, selection: Selection, selected: Selected) -> list[SetAside]:
     """Those that could have changed the answer, and for which the chart has no usable result as new."""
+    if not chart.chart.set_aside:
+        return []
     status = selected.refusal.status if selected.refusal else Status.SCORED
     # A retraction matters only when nothing is left to score.
     ignored = ROUTINE if status is Status.ABSTAINED else ROUTINE | VOID
     found = []
     for spec in selection.needed_results:
+        if not (entries := [entry for entry in chart.set_aside(main_sources(spec), spec.max_age) if entry.analyte]):
+            continue
         usable = chart.latest(spec.name, spec.max_age)
         if spec.name in selection.same_draw:
             # A value repeated alone does not make its count whole.
             usable = None if status is Status.ABSTAINED else selected.results.get(spec.name)
-        entries = [entry for entry in chart.set_aside(main_sources(spec), spec.max_age) if entry.analyte]
         found += [e for e in entries if e.fault not in ignored and _may_be_newer(e, usable)]
 
     if status is Status.SCORED:

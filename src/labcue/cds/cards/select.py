@@ -1,7 +1,8 @@
 """The cards that an assessment calls for, by who asks and when."""
 
-from dataclasses import replace
 from datetime import UTC, tzinfo
+
+from msgspec.structs import replace
 
 from labcue.cds.cards.card import Card, Course
 from labcue.cds.cards.drafts import draft_cards

@@ -1,6 +1,7 @@
 """An assessment as one JSON object: the public format of `labcue score --format jsonl`."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from labcue.clinical import charlson, kdigo
@@ -71,6 +72,7 @@ def flat_record(assessment: Assessment, line: int | None) -> list[Any]:
     ]
 
 
+@lru_cache(maxsize=256)
 def instant(time: datetime) -> str:
     return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
 

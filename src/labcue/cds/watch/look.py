@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from msgspec import structs
+
 from labcue.cds import metrics
 from labcue.cds.cards.select import cards_for
 from labcue.cds.cards.wording import label, listing
@@ -111,7 +113,7 @@ class Looker:
         shadow = self._catalog.shadows.get("sepsis")
         if found and not shadow and self._is_quiet(*found):
             timelines = found[0]
-            present = {name: replace(a, unknown=[DIAGNOSES, ENCOUNTERS]) for name, a in found[1].items()}
+            present = {name: structs.replace(a, unknown=[DIAGNOSES, ENCOUNTERS]) for name, a in found[1].items()}
         else:
             chart = await self._chart(gathering, searches.context, HISTORY + FRESH_COUNT)
             lasting = [str(error) for error in gathering.failures if not isinstance(error, PassingError)]

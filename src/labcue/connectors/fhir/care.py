@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from labcue.clinical import drugs, orders
 from labcue.clinical.care import CareEntry, Kind, State

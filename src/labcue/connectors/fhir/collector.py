@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import replace
 from datetime import datetime
+
+from msgspec.structs import replace
 
 from labcue.clinical.care import Kind, State
 from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, Chart, future_from
@@ -227,8 +228,8 @@ class Collector:
 
     def _note_unread(self, observation: views.Observation, coding: views.Coding) -> None:
         key = (coding.system or "", coding.code or "")
-        self.ledger.unread[key] += 1
-        if not self.ledger.names.get(key, ("", ""))[1]:
+        self.ledger.unread[key] = count = self.ledger.unread.get(key, 0) + 1
+        if count == 1 or (observation.valueQuantity and not self.ledger.names[key][1]):
             name, quantity = coding.display or (observation.code and observation.code.text), observation.valueQuantity
             self.ledger.names[key] = (str(name or "")[:100], (quantity and (quantity.unit or quantity.code)) or "")
 

@@ -59,7 +59,7 @@ def read_condition(
     diagnosis = Diagnosis(
         frozenset().union(*readable),
         source,
-        known,
+        known.astimezone(UTC),
         onset=began.first if began else encounter.start if encounter else None,
         ended=abated.first if abated else _last_edit(condition) if is_over else NEVER,
         confirmed=not (condition.verificationStatus and condition.verificationStatus.codes & SUSPECTED),

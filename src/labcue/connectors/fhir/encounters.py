@@ -1,8 +1,9 @@
 """An Encounter as stays: where the patient was, and when."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from datetime import datetime, timedelta
+
+from msgspec import Struct
 
 from labcue.clinical.results import NEVER
 from labcue.clinical.stays import Setting, Stay, is_overnight
@@ -23,8 +24,7 @@ ICU_CODES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Place:
+class Place(Struct, frozen=True, gc=False):
     """A part of an encounter at one Location, which may turn out to be an ICU."""
 
     location: str | None
@@ -34,8 +34,7 @@ class Place:
     end: datetime
 
 
-@dataclass(frozen=True, slots=True)
-class Visit:
+class Visit(Struct, frozen=True, gc=False):
     stay: Stay
     places: tuple[Place, ...]
     is_hospice: bool

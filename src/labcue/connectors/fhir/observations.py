@@ -15,6 +15,7 @@ STANDINGS = {
     "preliminary": Standing.PRELIMINARY,
     "unknown": Standing.PRELIMINARY,
 }
+LONGEST_DAY = timedelta(hours=25)
 VOID_STATUSES = {"entered-in-error": Fault.RETRACTED, "cancelled": Fault.CANCELLED, "registered": Fault.PENDING}
 
 
@@ -27,8 +28,8 @@ def read_observation(
     if not parts and not broken:
         return []
 
-    drawn, issued = (times.parse(text, site.timezone) for text in (observation.effective, observation.issued))
-    if drawn and drawn.last - drawn.first > timedelta(hours=25):
+    drawn, issued = times.in_utc(observation.effective, site.timezone), times.in_utc(observation.issued, site.timezone)
+    if drawn and drawn.last - drawn.first > LONGEST_DAY:
         drawn = None
     time = drawn.first if drawn else None
     known = max(issued.last, time or ALWAYS) if issued else drawn.last if drawn else ALWAYS

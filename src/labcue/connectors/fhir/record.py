@@ -1,9 +1,11 @@
 """One patient's resources as they are gathered, and the Chart that they make."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Generic, NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from labcue.clinical.care import CareEntry, Kind
 from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, OWNERSHIP, Chart, Diagnosis, build_chart
@@ -28,11 +30,14 @@ class Version(NamedTuple):
 
     @classmethod
     def of(cls, meta: views.Meta | None, *, withdrawn: bool = False) -> "Version":
-        if meta is None:
-            return cls(0, ALWAYS, withdrawn)
+        if meta is None or not (meta.versionId or meta.lastUpdated):
+            return _UNNUMBERED[withdrawn]
         number, updated = meta.versionId or "", times.parse(meta.lastUpdated, UTC)
         is_number = number.isascii() and number.isdigit() and len(number) < 30
         return cls(int(number) if is_number else 0, updated.first if updated else ALWAYS, withdrawn)
+
+
+_UNNUMBERED = Version(0, ALWAYS, False), Version(0, ALWAYS, True)
 
 
 class Newest(Generic[T]):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from labcue.connectors.fhir.views import Reference
 
@@ -12,10 +13,14 @@ def target(reference: Reference | None, kind: str, full_urls: Mapping[str, str])
     """The id of the resource of this kind. `full_urls` maps a Bundle's fullUrls to `Type/id`."""
     if reference is None or not (url := reference.reference):
         return None
-    url = full_urls.get(url, url)
+    return _id(full_urls.get(url, url)[-2048:], kind)
+
+
+@lru_cache(maxsize=1024)
+def _id(url: str, kind: str) -> str | None:
     if url.startswith("urn:uuid:"):
         return url.removeprefix("urn:uuid:")
-    match = _PATH.search(url[-2048:])
+    match = _PATH.search(url)
     return match[2] if match and match[1] == kind else None
 
 

@@ -29,6 +29,12 @@ def parse(text: str | None, zone: tzinfo | None) -> Span | None:
     return span if span and span.first.year in _YEARS else None
 
 
+@lru_cache(maxsize=4096)
+def in_utc(text: str | None, zone: tzinfo | None) -> Span | None:
+    """Times of one zone compare several times as fast, and a chart does little else with them."""
+    return Span(span.first.astimezone(UTC), span.last.astimezone(UTC)) if (span := parse(text, zone)) else None
+
+
 def _instant(text: str, zone: tzinfo | None) -> Span | None:
     instant = datetime.fromisoformat(text)
     if instant.tzinfo is None:

@@ -119,7 +119,7 @@ def moment(cell: Cell, order: str | None, zone: tzinfo) -> times.Span:
     written = text(cell)[:100]
     if not re.match(r"\d{4}-\d\d-\d\d", written) or times.parse(written, zone) is None:
         written = _as_iso(written, order)
-    if (span := times.parse(written, zone)) is None:
+    if (span := times.in_utc(written, zone)) is None:
         raise Unclear("is no date between 1800 and 9000")
     return span
 

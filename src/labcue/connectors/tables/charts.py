@@ -51,7 +51,7 @@ def _with_history(
 ) -> Iterator[tuple[Row, Chart, datetime]]:
     timed = [(row, row.time, list(results_of(row, row.time, ledger))) for row in rows if row.time]
     limit = future_from((time.first for _, time, _ in timed), now)
-    ranges = [_born(row, time.first) for row, time, _ in timed]
+    ranges = [_born(row, time.last) for row, time, _ in timed]
     agreed, sharing = _agreed(ranges), Counter(time.first for _, time, _ in timed)
     stays, by_person = _stays([(row, time) for row, time, _ in timed]), dict[Person, Chart]()
     wanted = [max(0, sum(time.last <= at for _, time, _ in timed) - 1)] if at else range(len(timed))
@@ -72,8 +72,8 @@ def _with_history(
 def long_chart(patient: str, rows: list[Row], now: datetime, ledger: Ledger) -> Chart:
     """An age without a time is the age at the patient's first result."""
     timed = [(row, row.time) for row in rows if row.time]
-    first = timed[0][1].first if timed else now
-    ranges = [born for row in rows if (born := _born(row, row.time.first if row.time else first))]
+    first = timed[0][1].last if timed else now
+    ranges = [born for row in rows if (born := _born(row, row.time.last if row.time else first))]
     sexes = {sex for row in rows if (sex := row.word("sex", cells.SEXES))}
     if len(sexes) > 1 or len({row.day("birth_date") for row in rows} - {None}) > 1:
         raise InputError(f"{rows[0].table.path}: the patient of line {rows[0].place[1]} has two sexes or birth dates")

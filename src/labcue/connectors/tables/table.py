@@ -234,7 +234,7 @@ class Row:
             raise self.wrong(name, str(error)) from None
 
     def day(self, name: str) -> date | None:
-        return span.first.date() if (span := self.moment(name)) else None
+        return span.first.astimezone(self.table.site.timezone or UTC).date() if (span := self.moment(name)) else None
 
     def wrong(self, name: str, why: str) -> InputError:
         where = f"{self.table.path}, line {self.place[1]}, column {self.table.columns[name].header!r}"

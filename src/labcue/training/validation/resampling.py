@@ -27,7 +27,9 @@ class Resampling:
         rng, (_, index) = np.random.default_rng(0), np.unique(patients, return_inverse=True)
         count = min(index.max() + 1, MOST_UNITS)
         draws = rng.multinomial(count, np.full(count, 1 / count), RESAMPLES)
-        return cls(rng.permutation(index.max() + 1)[index] % count, np.vstack([np.ones(count), draws]))
+        return cls(
+            rng.permutation(index.max() + 1)[index] % count, np.asfortranarray(np.vstack([np.ones(count), draws]))
+        )
 
     @classmethod
     def of_survey(cls, strata: "pd.Series[str]", psus: "pd.Series[str]") -> "Resampling":
