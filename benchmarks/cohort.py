@@ -62,7 +62,7 @@ def speed(mimic, scratch):
     loads, scoring = map(statistics.median, zip(*seconds[1:], strict=True))
     print(
         f"{count:,} scores in {scoring:.2f} s, and json.loads in {loads:.2f} s: "
-        f"{statistics.median(ratios[1:]):.2f} times ({min(ratios[1:]):.2f} to {max(ratios[1:]):.2f} over 7 interleaved runs)"
+        f"{statistics.median(ratios[1:]):.2f} times ({min(ratios[1:]):.2f} to {max(ratios[1:]):.2f} in 7 runs)"
     )
 
 

@@ -71,12 +71,14 @@ class Burden:
             "patient_days": self.patient_days.total(),
             "levels": {level: self.levels[level] for level in LEVELS[self.rules]},
         }
+        # As with a de-identified export, whose patients are each moved by years.
+        summary["is_sparse"] = summary["days_with_results"] < len(days) / 10
         for name, counts in (("alerts", self.alerts), ("notifications", self.notifications)):
             daily = [counts[day] for day in days]
             summary[name] = {
                 "total": counts.total(),
-                "a_day": float(np.mean(daily)),
-                "busy_day": int(np.quantile(daily, 0.95, method="inverted_cdf")),
+                "a_day": None if summary["is_sparse"] else float(np.mean(daily)),
+                "busy_day": None if summary["is_sparse"] else int(np.quantile(daily, 0.95, method="inverted_cdf")),
                 "per_100_patient_days": 100 * counts.total() / self.patient_days.total(),
                 "days_by_count": np.bincount(daily).tolist(),
             }

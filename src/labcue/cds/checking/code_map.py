@@ -21,6 +21,9 @@ OTHER_NAMES = {
     "procalcitonin": "pct",
     "creatinine": "crea",
     "uacr": "acr|albumin.creatinine",
+    "urine_creatinine": "creatinine",
+    "urine_albumin": "(micro)?albumin",
+    "tibc": "iron binding capacity",
     "hba1c": "a1c",
     "neutrophils_abs": "neutrophils?",
     "neutrophils_pct": "neutrophils?",
@@ -33,6 +36,8 @@ _NAMES = {
     if analyte.loinc
 }
 
+_OTHER = re.compile("fluid|ascites|pleural|csf|stool|atypical|immature|nucleated", re.I)
+
 HEAD = """\
 # A code map to fill in, most frequent first. Copy what you need into labcue.toml.
 # Take the # off a line only after checking the test with your lab: the specimen, and fasting or not.
@@ -42,7 +47,11 @@ HEAD = """\
 
 
 def guesses(name: str, unit: str) -> list[str]:
-    return [key for key, words in _NAMES.items() if words.search(name) and ANALYTES[key].conversion(unit)]
+    is_urine = "urin" in name.lower()
+    fitting = (
+        [] if _OTHER.search(name) else [key for key in _NAMES if key == "uacr" or key.startswith("urine") == is_urine]
+    )
+    return [key for key in fitting if _NAMES[key].search(name) and ANALYTES[key].conversion(unit)]
 
 
 def code_map(findings: Json) -> str:

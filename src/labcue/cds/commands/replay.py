@@ -89,16 +89,8 @@ def _write_summary(burdens: list[Burden]) -> None:
             continue
         for kind in ("alerts", "notifications"):
             its = summary[kind]
-            rows.append(
-                (
-                    burden.rules,
-                    kind,
-                    f"{its['total']:,}",
-                    f"{its['a_day']:.2f}",
-                    its["busy_day"],
-                    f"{its['per_100_patient_days']:.1f}",
-                )
-            )
+            daily = ("too few days",) * 2 if summary["is_sparse"] else (f"{its['a_day']:.2f}", its["busy_day"])
+            rows.append((burden.rules, kind, f"{its['total']:,}", *daily, f"{its['per_100_patient_days']:.1f}"))
         notes.append(
             f"{burden.rules}: {summary['patients_alerted']:,} of {summary['patients']:,} patients had an alert. "
             f"{summary['days_with_results']:,} of {summary['days']:,} days had a result."

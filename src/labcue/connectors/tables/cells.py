@@ -34,6 +34,8 @@ SETTINGS = {
     "ward": Setting.INPATIENT,
 }
 
+# The minus sign, and the full-width forms.
+_PLAIN = {0x2212: 0x2D} | {0xFF00 + n: 0x20 + n for n in range(1, 95)}
 _NUMBER = re.compile(
     rf"({'|'.join(BOUNDS)})?\s*([+-]?(?:\d{{1,3}}(?:[\s'\u2019]\d{{3}})+(?:[.,]\d+)?|\d[\d.,]*|[.,]\d+))(e[+-]?\d+)?\s*(.*)",
     re.IGNORECASE | re.DOTALL,
@@ -93,7 +95,7 @@ def number(cell: Cell, decimal: str | None) -> Number | None:
     """None for text that is no number."""
     if not isinstance(cell, str):
         return Number(cell)
-    if (match := _NUMBER.fullmatch(cell[:200].replace("\u2212", "-"))) is None:
+    if (match := _NUMBER.fullmatch(cell[:200].translate(_PLAIN))) is None:
         return None
     digits = re.sub(r"[\s'\u2019]", "", match[2])
     marks = [letter for letter in digits if letter in ".,"]

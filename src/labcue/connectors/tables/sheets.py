@@ -71,7 +71,7 @@ def _rows(path: Path, columns: Columns, choice: str, *, strict: bool) -> Rows:
     if suffix(path) in TEXT:
         return _text(path, columns.encoding, choice, strict)
     if suffix(path) in EXCEL:
-        sheet = _workbook(path).get_sheet_by_name(choice)
+        sheet = _workbook(path).get_sheet_by_name(choice, load_merged_cells=False)
         return ((n, list(map(_cell, row))) for n, row in enumerate(sheet.to_python(skip_empty_area=False), 1))
     return _parquet(path)
 

@@ -26,6 +26,7 @@ LABS = ANALYTES | MEASURED | {"egfr": ANALYTES["egfr_reported"]}
 SYNONYMS = {"patient_id": "patient", "gender": "sex", "birthdate": "birth_date"}
 WIDE = ("patient", "time", "age", "birth_date", "sex", "setting", "admissions", "visits")
 LONG = ("code", "value", "unit", "system", "issued", "status")
+TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "average", "mean"}
 BATCH = 50_000
 
 _HEADER = re.compile(r"(.*?)\s*(?:\[(.*)\]|\((.*)\))", re.DOTALL)
@@ -170,8 +171,10 @@ class Table:
                 ledger.passed_over["empty rows"] += 1
             elif patient == header[at] and row[:width] == header[:width]:
                 ledger.passed_over["repeated headers"] += 1
-            elif filled == 1 and (not patient or " " in patient):
+            elif filled == 1 and not re.fullmatch(r"\w\S*", patient):
                 ledger.passed_over["rows with only a note"] += 1
+            elif patient.casefold().rstrip(":") in TOTALS:
+                ledger.passed_over["rows of totals"] += 1
             elif cells.is_empty(patient):
                 raise InputError(f"{self.path}, line {line}, has values and no patient")
             else:

@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import datetime
 from math import inf
 
+import msgspec
 import numpy as np
 
 from labcue.clinical.outcomes import TITLES, End
@@ -58,6 +59,8 @@ def measure(
         "tiers": tiers(sample) if is_enough and not question.is_kfre else None,
         "curves": _curves(sample, tallies) if is_enough else None,
     }
+    # JSON has no NaN, and this encoder writes null for it.
+    metrics = msgspec.json.decode(msgspec.json.encode(metrics, enc_hook=float), type=dict[str, object])
     return {"verdict": verdict(metrics)} | metrics
 
 

@@ -63,7 +63,7 @@ def plots(m: Json) -> Plots:
     ]
     if len(periods) > 1:
         _periods(drawn, periods)
-    if m["burden"]:
+    if m["burden"] and not m["burden"]["is_sparse"]:
         with drawn.axes("burden", "Alerts in a day", "Days", "") as axes:
             days = m["burden"]["alerts"]["days_by_count"]
             axes.bar(range(len(days)), days, color=BLUE)

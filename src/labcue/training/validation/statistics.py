@@ -33,7 +33,7 @@ def auroc(tally: Tally) -> Floats:
 def auprc(tally: Tally) -> Floats:
     """Average precision."""
     events, others = tally.events[..., ::-1], tally.others[..., ::-1]
-    precision = np.nan_to_num(events.cumsum(-1) / (events + others).cumsum(-1))
+    precision = events.cumsum(-1) / np.maximum((events + others).cumsum(-1), 1e-300)
     return np.asarray((events * precision).sum(-1) / events.sum(-1))
 
 

@@ -140,7 +140,7 @@ def _alerts(m: Json) -> Iterator[Finding]:
         text = f'From "{first["name"]}" it flags {amount(first["patients_flagged_per_100"])} in 100 patients and '
         text += f"catches {percent(first['sensitivity'])} of the assessments with the outcome. One flag in "
         text += f"{amount(first['number_needed_to_evaluate'])} is right."
-        if (burden := m["burden"]) and m["model"]["rules"] == "sepsis" and not m["held_out"]:
+        if (burden := m["burden"]) and m["model"]["rules"] == "sepsis" and not (m["held_out"] or burden["is_sparse"]):
             text += f" The watcher would have raised {amount(burden['alerts']['a_day'])} alerts a day."
         yield Finding("plain", "Workload", text)
 
