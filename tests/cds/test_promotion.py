@@ -94,6 +94,8 @@ def test_a_card_that_says_validated_also_says_what_was_wrong(serve, ehr):
     ehr.holds(OLDER, count(SEPTIC))
     [card] = shown(call(serve(), "sepsis", **ehr.access))
     assert re.search(r"validated here \(.*750 patients, AUROC 0\.\d\d\), where its risks are too low", card["detail"])
+    run("models", "detach", "sepsis")
+    assert "Not validated" in shown(call(serve(), "sepsis", **ehr.access))[0]["detail"]
 
 
 def test_a_shadow_is_recorded_and_changes_no_card_or_alert(database, serve, ehr, watch, server, local):

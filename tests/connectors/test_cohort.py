@@ -34,6 +34,7 @@ def test_small_stretches_and_many_shards_give_the_scores_and_totals_of_one(expor
         "sepsis",
         "--model",
         "mortality",
+        "--no-explain",
         "--at",
         "each",
         "--format",
@@ -46,7 +47,10 @@ def test_small_stretches_and_many_shards_give_the_scores_and_totals_of_one(expor
     monkeypatch.setattr(fhir_split, "HELD", 2)
     parts = run(*options)
     assert '"reason_code": "icu"' in whole.stdout
-    assert (parts.stdout, parts.stderr.partition("Totals")[2]) == (whole.stdout, whole.stderr.partition("Totals")[2])
+    assert parts.stderr.partition("Totals")[2] == whole.stderr.partition("Totals")[2]
+    for ours, theirs in zip(*(map(json.loads, found.stdout.splitlines()) for found in (parts, whole)), strict=True):
+        # A float32's last digit depends on its place in a batch.
+        assert ours == theirs | {"risk": pytest.approx(theirs["risk"], rel=1e-5)}
 
 
 def test_a_broken_line_in_a_later_stretch_is_named_by_its_number(export, monkeypatch):

@@ -61,6 +61,9 @@ def test_a_row_gets_the_risk_of_the_same_values_in_fhir():
                 "13 Feb 2026 08:30",
                 "2026/02/13 08:30",
                 "2026-02-13T09:30+01:00",
+                "Fri 13.02.2026 0830",
+                "2/13/26 08h30",
+                "13 Feb 2026 09:30 GMT+1",
             )
         ),
     ],
@@ -81,7 +84,7 @@ def test_excel_parquet_and_gzip_give_the_same_result():
     ("saved", "cause"),
     [
         (CLEAN.replace("2026-02-13", "03/02/2026"), "line 2, column 'time': '03/02/2026 08:30' may be day first"),
-        (CLEAN.replace("2026-02-13", "13/02/26"), "year of four digits"),
+        (CLEAN.replace("2026-02-13", "13/02/26"), "may be day first"),
         (CLEAN.replace("2026-02-13 08:30", "46066.35"), "is no date"),
         (f'{HEADER}\n1,,74,f,10,96,"1,234",3,24', "thousands mark"),
         (f"{HEADER}\n1,,74,f,10,96,1.234,3,24".replace(",", ";"), "thousands mark"),
@@ -94,6 +97,7 @@ def test_excel_parquet_and_gzip_give_the_same_result():
         (CLEAN.replace("sex", "age"), "column age twice"),
         (CLEAN.replace("female", '"female'), "quotation marks"),
         (CLEAN.replace("female", "männlich").encode("cp1252"), "CSV UTF-8"),
+        (CLEAN.replace("\n12,", "\n1.2345E+11,"), "rounded the id"),
         (HEADER, "no row"),
     ],
 )
@@ -138,6 +142,21 @@ def test_every_row_is_listed_in_its_order_with_its_line():
 def test_earlier_rows_give_a_history_and_later_ones_none():
     saved = "patient,time,age,sex,creatinine [mg/dL]\np,2026-01-03,60,m,3.1\np,2026-01-01,60,m,1.0"
     assert [line["findings"]["aki_stage"] for line in scores(written(saved), model="kidney")] == [3, None]
+
+
+def test_rows_of_one_day_stay_in_the_history_of_later_ones():
+    saved = (
+        "patient,time,age,sex,creatinine [mg/dL]\np,2026-01-01,60,m,1.0\np,2026-01-01,60,m,1.02\np,2026-01-03,60,m,3.2"
+    )
+    assert scores(written(saved), model="kidney")[2]["findings"]["aki_stage"] == 3
+
+
+def test_a_long_table_has_admissions_as_of_each_time():
+    saved = "patient,time,age,admissions,code,value,unit\np,2026-01-01,80,1,wbc,7,/nL\np,2026-02-01,80,2,wbc,7,/nL"
+    assert [s["inputs"]["admissions"]["value"] for s in scores(written(saved), "--at", "each", model="mortality")] == [
+        1,
+        2,
+    ]
 
 
 def test_a_condition_without_a_value_is_unknown_and_not_absent():

@@ -43,7 +43,11 @@ class Catalog:
     def read(self, connection: Connection) -> None:
         if (events := model_log.events(connection)) == self.events:
             return
-        validations = {e.checksum: Validation(**e.detail["validation"]) for e in events if e.action == "attach"}
+        validations = {
+            e.checksum: Validation(**e.detail["validation"]) if e.action == "attach" else None
+            for e in events
+            if e.action in ("attach", "detach")
+        }
 
         def bundle_of(service: ServiceId, checksum: str | None) -> Bundle:
             if checksum and checksum not in self._stored:
@@ -57,7 +61,7 @@ class Catalog:
             for time, _, action, checksum, _ in (event for event in events if event.service == service):
                 if action == "shadow":
                     shadows[service] = checksum and Era(time, bundle_of(service, checksum))
-                elif action != "attach":
+                elif action in ("promote", "rollback"):
                     stack = [*stack, checksum] if action == "promote" else stack[:-1] or [None]
                     eras[service].append(Era(time, bundle_of(service, stack[-1])))
                     if (shadow := shadows.get(service)) and shadow.bundle.manifest.checksum == checksum:
@@ -114,6 +118,8 @@ def current_catalog(settings: Settings) -> Catalog:
 
 def find_bundles(names: list[str], settings: Settings) -> list[Bundle]:
     """Each by a service's name, or by a folder."""
+    if "kfre" in names:
+        raise SettingsError("KFRE is among the findings of --model kidney")
     if wrong := [name for name in names if name not in SERVICES and not Path(name).is_dir()]:
         raise SettingsError(f"no model {wrong[0]!r}: give {', '.join(SERVICES)} or a bundle's folder")
     in_use = current_catalog(settings).bundles if set(names) & set(SERVICES) else {}

@@ -27,6 +27,7 @@ class Report:
     checksum: str | None
     version: str
     headline: str
+    cautions: list[str]
     # None if it does not count as a validation.
     validation: Validation | None
 
@@ -41,7 +42,13 @@ class Report:
             figures = (
                 Validation(float(m["auroc"]), int(m["patients"]), month, caveat) if m["verdict"]["counts"] else None
             )
-            return cls(m["model"]["checksum"], str(m["model"]["version"]), str(m["verdict"]["headline"]), figures)
+            return cls(
+                m["model"]["checksum"],
+                str(m["model"]["version"]),
+                str(m["verdict"]["headline"]),
+                list(m["verdict"]["cautions"]),
+                figures,
+            )
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} cannot be read as the figures of a validation: {error}") from None
 
@@ -62,17 +69,13 @@ class Desk:
         said = [f"{service} now uses {manifest.version}, in place of {old.manifest.version}."]
         if self._reads_more(bundle, old):
             said.append("It reads more than the last: an EHR whose prefetch was typed in needs the new templates.")
-        if (
-            (bundle.path / METRICS).exists()
-            and (own := Report.read(bundle.path)).checksum == manifest.checksum
-            and own.validation
-        ):
-            said += self.attach(own)
-        return (
-            said
-            if self.catalog.bundles[service].validation
-            else [*said, "Its cards say that it is not validated here."]
-        )
+        if (bundle.path / METRICS).exists() and (own := Report.read(bundle.path)).checksum == manifest.checksum:
+            said += (
+                self.attach(own) if own.validation else [f"Its report does not count: {own.headline}", *own.cautions]
+            )
+        if not self.catalog.bundles[service].validation:
+            said.append("Its cards say that it is not validated here.")
+        return said
 
     def roll_back(self, service: ServiceId) -> list[str]:
         if not self.catalog.depths[service]:
@@ -95,6 +98,8 @@ class Desk:
         return [f"{service} has no model in shadow any more."]
 
     def attach(self, report: Report) -> list[str]:
+        if report.checksum is None:
+            raise InputError("the report is of KFRE, which is no bundle")
         if report.validation is None:
             raise InputError(f"this report does not count as a validation: {report.headline}")
         known = [
@@ -106,7 +111,16 @@ class Desk:
         self._log(
             services[0], "attach", report.checksum, version=report.version, validation=report.validation._asdict()
         )
-        return [f'The cards of {report.version} say "validated here". The report says: {report.headline}']
+        return [
+            f'The cards of {report.version} say "validated here". The report says: {report.headline}',
+            *report.cautions,
+        ]
+
+    def detach(self, service: ServiceId) -> list[str]:
+        if not (bundle := self.catalog.bundles[service]).validation:
+            raise SettingsError(f"{service} has no validation attached")
+        self._log(service, "detach", bundle.manifest.checksum, version=bundle.manifest.version)
+        return [f"The cards of {bundle.manifest.version} say that it is not validated here."]
 
     def _service_of(self, bundle: Bundle) -> ServiceId:
         if (service := bundle.manifest.rules) not in SERVICES or service is None:

@@ -1,7 +1,7 @@
 """The Chart: one patient's results, diagnoses and stays, with what was set aside."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -49,7 +49,11 @@ class Stated(NamedTuple):
 
     # Those that it answers with yes or no.
     conditions: frozenset[str]
-    counts: Mapping[str, int]
+    # Admissions and visits, each from a time on, oldest first.
+    counts: Sequence[tuple[str, datetime, int]]
+
+    def count_of(self, name: str, at: datetime) -> int | None:
+        return next((n for its, since, n in reversed(self.counts) if its == name and since <= at), None)
 
 
 @dataclass(frozen=True)

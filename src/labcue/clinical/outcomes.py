@@ -28,6 +28,8 @@ class Ending(NamedTuple):
 # Of the time of an assessment: how its follow-up ended, or why that is unknown.
 Fate = Callable[[datetime], Ending | str]
 
+# How long after a discharge its diagnoses may take to be recorded.
+CODING = timedelta(days=30)
 BEFORE = "the outcome came before the assessment"
 
 
@@ -42,9 +44,10 @@ def death(chart: Chart, until: Until, now: datetime) -> Fate:
     contacts = [its[-1].known for its in chart.results.values() if its]
     contacts += [stay.end if stay.end <= now or stay.start > now else stay.start for stay in chart.visits]
     last = max(contacts, default=ALWAYS)
-    end = until if isinstance(until, datetime) else last + (until or timedelta(0))
+    # Only a date-shifted chart runs past the present.
+    end = until if isinstance(until, datetime) else min(last + (until or timedelta(0)), now if last <= now else NEVER)
     died = chart.person.died
-    is_counted = died and not (isinstance(until, datetime) and died > until)
+    is_counted = died and (until is None or died <= end)
     endings = [Ending(End.EVENT, died) if died and is_counted else Ending(End.CENSORED, end)]
     return lambda at: next_ending(endings, at)
 
@@ -56,19 +59,25 @@ def sepsis(chart: Chart, until: Until, now: datetime) -> Fate:
     died, end = chart.person.died, until if isinstance(until, datetime) else NEVER
     endings = [Ending(End.COMPETING, died) if died and died <= end else Ending(End.CENSORED, end)]
     intensive, uncoded = _joined([stay for stay in chart.stays if stay.setting is Setting.ICU], timedelta(hours=1)), []
-    for stay in _joined(chart.stays, TRANSFER):
+    stays = _joined(chart.stays, TRANSFER)
+    # A bare date begins before the admission of that day.
+    firsts = [*(stay.start - timedelta(days=1) for stay in stays), NEVER]
+    for stay, first, following in zip(stays, firsts, firsts[1:], strict=False):
         starts = [icu.start for icu in intensive if stay.start <= icu.start <= min(stay.end, end)]
-        # A bare date begins before the admission of that day.
-        first = stay.start - timedelta(days=1)
-        coded = [d for d in chart.diagnoses if first < (d.encounter or d.onset or ALWAYS) <= stay.end]
+        late = max(stay.end, min(stay.end + CODING, following))
+        coded = [
+            d
+            for d in chart.diagnoses
+            if first < (d.encounter or d.onset or ALWAYS) <= (stay.end if d.encounter else late)
+        ]
         if any("sepsis" in diagnosis.conditions and diagnosis.confirmed for diagnosis in coded):
             endings += [Ending(End.EVENT, start) for start in starts]
-        elif starts and not coded:
+        elif starts and not coded and stay.start <= now < stay.end + CODING:
             uncoded.append(stay)
 
     def fate(at: datetime) -> Ending | str:
         if any(stay.start <= at <= stay.end for stay in uncoded):
-            return "a stay with ICU care has no diagnosis yet"
+            return "a recent stay with ICU care has no diagnosis yet"
         return next_ending(endings, at)
 
     return fate

@@ -12,7 +12,7 @@ TRANSFER = timedelta(hours=12)
 
 def admissions(chart: Snapshot) -> int | None:
     if chart.chart.stated:
-        return chart.chart.stated.counts.get("admissions")
+        return chart.chart.stated.count_of("admissions", chart.at)
     stays = [s for s in chart.chart.visits if s.setting >= Setting.INPATIENT and s.start <= chart.at]
     count, until = 0, None
     for stay in sorted((stay for stay in stays if stay.end >= chart.at - YEAR), key=lambda stay: stay.start):
@@ -24,7 +24,7 @@ def admissions(chart: Snapshot) -> int | None:
 def visits(chart: Snapshot) -> int | None:
     """The days with a visit outside an admission. A lab draw and a consultation are often two Encounters."""
     if chart.chart.stated:
-        return chart.chart.stated.counts.get("visits")
+        return chart.chart.stated.count_of("visits", chart.at)
     starts = [s.start for s in chart.chart.visits if s.setting < Setting.INPATIENT]
     recent = [start for start in starts if chart.at - YEAR <= start <= chart.at]
     return len({start.date() for start in recent if chart.setting(start) < Setting.INPATIENT})

@@ -1,6 +1,7 @@
 """Bulk FHIR $export into a folder. Stopped at any point, it goes on from there."""
 
 import asyncio
+import hashlib
 import json
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -66,15 +67,19 @@ class Export:
         except GoneError:
             raise FetchError(f"the server no longer has this export; empty {self._folder} to start anew") from None
         files = [(file, page.requiresAccessToken) for page in pages for file in page.output]
+        names = _names([file for file, _ in files])
+        for stale in {path.name for path in self._folder.glob("*.ndjson")} - set(names):
+            (self._folder / stale).unlink()
         total = 0
-        for n, (file, needs_token) in enumerate(files, 1):
-            name = f"{n:04}.{re.sub('[^A-Za-z]', '', file.type)[:40]}.ndjson"
+        for n, ((file, needs_token), name) in enumerate(zip(files, names, strict=True), 1):
             self._say(f"File {n} of {len(files)}: {name}")
             total += await self._retried(self._download, file, needs_token, self._folder / name)
+        if "Observation" in request and not {"Observation", "Resources"} & {file.type for file, _ in files}:
+            self._say("Warning: the export holds no Observation, so no model can score it")
         errors = await self._problems(pages)
         if errors and not accept_errors:
             raise FetchError(
-                f"the server reports {errors} errors, so data may be missing; read {self._folder / PROBLEMS}, "
+                f"the server reports errors ({errors}), so data may be missing; read {self._folder / PROBLEMS}, "
                 "and to keep the export all the same run this again with --accept-errors"
             )
         (self._folder / UNFINISHED).unlink()
@@ -196,8 +201,10 @@ class Export:
         if response.is_success:
             return
         status, issues = response.status_code, []
-        with suppress(ValueError, TypeError, KeyError, RecursionError):
-            issues = [str(issue["code"])[:40] for issue in json.loads(await read_body(response))["issue"]]
+        with suppress(ValueError, TypeError, LookupError, RecursionError):
+            told = json.loads(await read_body(response))["issue"]
+            issues = [str(issue["code"])[:40] for issue in told]
+            self._say(f"The server says: {str(told[0].get('diagnostics') or told[0]['details']['text'])[:300]}")
         message = f"the server answered {status}{f' ({issues[0]})' if issues else ''}"
         if status == 429 or TRANSIENT & set(issues) or (status >= 500 and not (status == 500 and issues)):
             if seconds := retry_after(response.headers):
@@ -205,6 +212,14 @@ class Export:
                 await self._sleep(seconds)
             raise PassingError(f"{message}; run the same command to go on")
         raise (GoneError if status in (404, 410) else FetchError)(message)
+
+
+def _names(files: list[File]) -> list[str]:
+    """The same when the server lists its files anew, in another order or with fresh signatures."""
+    paths = [file.url.partition("?")[0] for file in files]
+    keys = paths if len(set(paths)) == len(paths) else [file.url for file in files]
+    marks = [hashlib.sha256(key.encode(errors="replace")).hexdigest()[:12] for key in keys]
+    return [f"{re.sub('[^A-Za-z]', '', file.type)[:40]}.{mark}.ndjson" for file, mark in zip(files, marks, strict=True)]
 
 
 def _lines(path: Path) -> tuple[int, bytes]:

@@ -137,6 +137,8 @@ class Sketch(Record):
     """Of the rows that a bundle was fitted to: see `sketch.py`."""
 
     inputs: list[str] = Field(min_length=1)
+    # A site's rows are told apart by their patient's id too, whatever inputs they lack.
+    with_id: bool = False
     one_in: int = Field(ge=1)
     bits: str = Field(pattern=r"^([A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}([A-Za-z0-9+/]{2}|[A-Za-z0-9+/]=|==)$")
 

@@ -65,5 +65,16 @@ def needs_of(manifest: Manifest) -> Needs:
     return Needs(tuple(essential), optional, history, max_age, sections, rules.care, asks_pregnancy)
 
 
+def merged(manifests: Iterable[Manifest], further: timedelta) -> Needs:
+    """For one chart that serves them all, `further` back than each would ask. No section is then a must."""
+    each = [needs_of(manifest) for manifest in manifests]
+    essential = dict.fromkeys(name for needs in each for name in needs.essential)
+    optional = dict.fromkeys(name for needs in each for name in needs.optional if name not in essential)
+    history, max_age = (max(spans) + further for spans in zip(*((n.history, n.max_age) for n in each), strict=True))
+    return Needs(
+        tuple(essential), tuple(optional), history, max_age, frozenset(), (), any(n.asks_pregnancy for n in each)
+    )
+
+
 def analytes_of(manifests: Iterable[Manifest]) -> frozenset[str]:
     return frozenset(analyte for manifest in manifests for analyte in needs_of(manifest).analytes)

@@ -16,20 +16,21 @@ BITS_A_ROW, MOST_ROWS = 8, 8192
 SURE, NOTABLE = 4.5, 0.02
 
 
-def keys(rows: Iterable[Sequence[float]]) -> set[int]:
+def keys(rows: Iterable[Sequence[float]], ids: Iterable[str] | None) -> set[int]:
     """To three digits, so that a table that was rounded or converted still matches."""
-    texts = {" ".join([f"{value * 1.000001:.3g}" for value in row]) for row in rows if not isnan(sum(row))}
-    return {int.from_bytes(hashlib.blake2b(text.encode(), digest_size=12).digest()) for text in texts}
+    named = zip(ids, rows, strict=True) if ids is not None else ((None, row) for row in rows if not isnan(sum(row)))
+    texts = {(f"{id} " if id else "") + " ".join([f"{value * 1.000001:.3g}" for value in row]) for id, row in named}
+    return {int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=12).digest()) for text in texts}
 
 
-def sketch_of(inputs: list[str], rows: Iterable[Sequence[float]]) -> Sketch:
-    found = keys(rows)
+def sketch_of(inputs: list[str], rows: Iterable[Sequence[float]], ids: Iterable[str] | None = None) -> Sketch:
+    found = keys(rows, ids)
     one_in = max(1, ceil(len(found) / MOST_ROWS))
     sample = [key >> 32 for key in found if key % one_in == 0]
     bits = bytearray(max(1, len(sample)) * BITS_A_ROW // 8)
     for key in sample:
         bits[key % (8 * len(bits)) // 8] |= 1 << key % 8
-    return Sketch(inputs=inputs, one_in=one_in, bits=base64.b64encode(bits).decode())
+    return Sketch(inputs=inputs, with_id=ids is not None, one_in=one_in, bits=base64.b64encode(bits).decode())
 
 
 def overlap(sketch: Sketch, found: set[int]) -> float | None:

@@ -26,6 +26,7 @@ def fate(rule, *resources, until=None):
         ([icu_stay(ago(9), ago(5)), condition("R65.21", days=8)], End.EVENT),
         ([icu_stay(ago(9), ago(5)), condition("R65.10", **AT_DISCHARGE)], End.CENSORED),
         ([icu_stay(ago(9), ago(5)), condition("I21.9", **AT_DISCHARGE), condition("A41.9", days=300)], End.CENSORED),
+        ([icu_stay(ago(9), ago(5)), condition("I21.9", **AT_DISCHARGE), condition("A41.9", days=1)], End.EVENT),
         ([condition("A41.9", **AT_DISCHARGE)], End.CENSORED),
         ([patient(deceasedDateTime=ago(9))], End.COMPETING),
     ],
@@ -41,6 +42,8 @@ def test_an_icu_stay_that_is_not_coded_yet_is_no_control():
 def test_the_living_are_followed_to_their_last_contact_unless_deaths_are_known_for_longer():
     assert fate("death", lab("wbc", 7, days=8, hours=4)) == (End.CENSORED, 24)
     assert fate("death", lab("wbc", 7, days=8, hours=4), until=timedelta(days=1)) == (End.CENSORED, 48)
+    late = [patient(deceasedDateTime=ago(1, 4)), lab("wbc", 7, days=8, hours=4)]
+    assert fate("death", late, until=timedelta(days=1)) == (End.CENSORED, 48)
     assert fate("death", patient(deceasedDateTime=ago(1, 4))) == (End.EVENT, 192)
     assert fate("death", patient(deceasedDateTime=ago(1, 4)), until=ASSESSED + timedelta(hours=5)) == (End.CENSORED, 5)
 
@@ -83,14 +86,29 @@ def test_an_outcome_table_with_dates_gives_events_censoring_and_the_unknown():
     table = written("\n".join(["patient,septic,onset", *rows]))
     found = validated(cohort(), "--outcomes", table, "--follow-up", "onset", outcome="septic")
     assert (found["rows"], found["analysed"], found["events"]) == (6, 4, 1)
-    # One of the three who were still followed after the censoring.
-    assert found["observed"] == pytest.approx(1 / 3)
-    assert "strangers" in found["remarks"]
+    # Of so few, the figures would be a patient's own.
+    assert (found["follow_up"]["censored"], found["observed"]) == (None, None)
+    assert found["doubts"]["unmatched_outcomes"] == 0.17
 
 
 def test_a_list_of_cases_makes_the_others_controls():
     found = validated(cohort(), "--outcomes", written("patient,sepsis\np5,yes"), "--only-cases")
     assert (found["analysed"], found["events"]) == (6, 1)
+
+
+def test_the_end_of_follow_up_holds_for_those_who_are_not_listed():
+    table = written(f"patient,onset\np0,{ago(10, -1)}")
+    with pytest.raises(InputError, match="6 no outcome"):
+        validated(
+            cohort(), "--outcomes", table, "--only-cases", "--follow-up", "onset", "--until", ago(11), outcome="onset"
+        )
+
+
+def test_a_bare_date_cannot_time_an_outcome_within_hours():
+    with pytest.raises(InputError, match="no time of day"):
+        validated(
+            cohort(), "--outcomes", written("patient,onset\np0,2026-02-19"), "--follow-up", "onset", outcome="onset"
+        )
 
 
 def test_an_export_without_diagnoses_has_no_sepsis_outcome():

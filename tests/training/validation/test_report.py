@@ -44,6 +44,28 @@ def test_too_few_events_are_no_good_news(events):
     assert "AUROC" not in Path("report/report.html").read_text()
 
 
+def test_few_who_were_followed_to_the_horizon_are_too_few():
+    hours = [1] * 1496 + [6] * 4
+    table, _ = synthetic_counts(sepsis=[1] * 300 + [0] * 1200, **{"follow_up [hours]": hours})
+    assert validated(table)["verdict"]["headline"] == "Too few patients without the outcome to tell."
+
+
+def test_abstaining_on_the_cases_spoils_the_report():
+    table, _ = synthetic_counts(sepsis=[1] * 300 + [0] * 1200, **{"mcv [fL]": [""] * 150 + [90] * 1350})
+    verdict = validated(table)["verdict"]
+    assert ("unscored cases" in verdict["headline"], verdict["counts"]) == (True, False)
+
+
+def test_the_headline_says_when_a_baseline_is_better():
+    assert "worse than WBC alone" in validated(synthetic_counts()[0])["verdict"]["headline"]
+
+
+def test_no_step_of_the_roc_curve_is_a_few_patients():
+    found = validated(synthetic_counts()[0], "--at", "first")
+    steps = np.diff([0, *found["curves"]["ranking"]["sensitivity"]]) * found["events"]
+    assert all(step == 0 or step >= 11 for step in steps.round())
+
+
 def test_a_unit_error_is_on_the_first_screen():
     table, _ = synthetic_counts(**{"hemoglobin [g/dL]": np.linspace(6, 8, 1500).round(1)})
     found = validated(table)

@@ -97,6 +97,12 @@ def attach(
 
 
 @app.command()
+def detach(context: typer.Context, service: ServiceId, config: Config = None) -> None:
+    """Withdraw the validation of the bundle in use."""
+    _change(config or context.obj, lambda desk: desk.detach(service))
+
+
+@app.command()
 def shadow(context: typer.Context, folder: Folder, config: Config = None) -> None:
     """Score with a candidate beside the model in use, and show nobody."""
     bundle = load_bundle(folder)

@@ -59,6 +59,8 @@ def score(
     settings, now = load_settings(config), clock()
     time, bundles = when(at, now, settings.site), find_bundles(model or list(SERVICES), settings)
     format = format or Format.__members__.get(out.suffix.lower()[1:] if out else "", Format.table)
+    if out and out.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise SettingsError("--out: labcue writes no workbook; give a name that ends in .csv")
     if format == Format.parquet and not out:
         raise SettingsError("--format parquet needs --out")
     fixed, analytes = time if isinstance(time, datetime) else None, analytes_of(b.manifest for b in bundles)

@@ -81,9 +81,11 @@ def validate(
     """Measure a model on your own cohort, and write a report."""
     job = _job(load_settings(config), locals())
     from labcue.cds.output.files import output_folder
+    from labcue.training.validation.report import write_report
 
     with output_folder(out) as draft, job.running() as run:
-        _finish(run(job.question), title, draft, out)
+        write_report((findings := run(job.question)).metrics, title, draft)
+    _show(findings, out)
 
 
 def recalibrate(
@@ -116,13 +118,15 @@ def recalibrate(
         raise SettingsError("KFRE is a published equation, and no bundle; choose its baseline with site.kfre_region")
     job = _job(load_settings(config), locals())
     from labcue.cds.output.files import output_folder
+    from labcue.training.validation.report import write_report
 
     shares = dict(_share(text, [t.level for t in job.question.bundle.manifest.thresholds]) for text in flag or [])
     require_free(out)
     with output_folder(out) as draft, job.running() as run:
         manifest, onnx, before = run.recalibrated(job.question, shares)
         findings = run(replace(job.question, bundle=save_bundle(draft, manifest, onnx), half="held out"))
-        _finish(findings, title, draft, out)
+        write_report(findings.metrics, title, draft)
+    _show(findings, out)
     rows = [
         (
             key.replace("_", " "),
@@ -185,13 +189,11 @@ def _job(settings: Settings, options: dict[str, Any]) -> "Job":
     )
 
 
-def _finish(findings: "Findings", title: str | None, draft: Path, out: Path) -> None:
+def _show(findings: "Findings", out: Path) -> None:
     from labcue.cds.output.tally import show_totals
-    from labcue.training.validation.report import REPORT, write_report
+    from labcue.training.validation.report import REPORT
 
     metrics, console = findings.metrics, terminal.console(piped_width=110)
-    draft.mkdir(exist_ok=True)
-    write_report(metrics, title, draft)
     steps = [(step.stage, step.reason, step.rows) for step in findings.steps]
     show_totals([("judged", "", metrics["analysed"]), *steps], findings.ledger)
     console.print(f"\n{metrics['verdict']['headline']}", style="bold")

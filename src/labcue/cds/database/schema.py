@@ -217,7 +217,7 @@ model_events = Table(
     Column("id", Integer, primary_key=True),
     Column("time", Instant, nullable=False),
     Column("service", Text, nullable=False),
-    # promote, rollback, shadow or attach
+    # promote, rollback, shadow, attach or detach
     Column("action", Text, nullable=False),
     Column("checksum", Text),
     Column("detail", JSON, nullable=False),

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ from labcue.model_store import timeline
 from labcue.model_store.assess import assess
 from labcue.model_store.assessment import Assessment
 from labcue.model_store.manifest import Manifest
-from labcue.model_store.needs import needs_of
+from labcue.model_store.needs import merged
 from labcue.model_store.selection import Status
 from labcue.model_store.timeline import Timeline
 
@@ -74,15 +74,14 @@ class Searches(NamedTuple):
     context: list[Query]
 
 
-def searches_for(manifest: Manifest, site: Site) -> Searches:
-    needs = needs_of(manifest)
+def searches_for(manifests: list[Manifest], site: Site) -> Searches:
     # With a blood cancer, the oldest count of the timeline needs its own 30 days.
-    wanted = queries_for(replace(needs, history=2 * HISTORY), site)
+    wanted = queries_for(needs := merged(manifests, HISTORY), site)
     # A baseline may be a year old.
     search = observations("laboratory", ("creatinine",), site)
     creatinine = Query("creatinine", "Observation", search, (), HISTORY + aki.RECOVERY + aki.YEAR)
-    results = [query for query in wanted if query.key == "patient" or query.key.lower().endswith("labs")]
-    context = [query for query in wanted if query not in results and query.key != "orders"]
+    results = [query for query in wanted if query.key in ("patient", "labs", "otherLabs", "vitals")]
+    context = [query for query in wanted if query not in results]
     return Searches((*needs.analytes, "creatinine"), [*results, creatinine], context)
 
 
@@ -98,10 +97,11 @@ class Looker:
         return self._searches().analytes
 
     def _searches(self) -> Searches:
-        manifest = self._catalog.bundles["sepsis"].manifest
-        if manifest.checksum not in self._by_bundle:
-            self._by_bundle[manifest.checksum] = searches_for(manifest, self._source.site)
-        return self._by_bundle[manifest.checksum]
+        """Also for the models that were in use before, whose alerts stand on what they read."""
+        manifests = [era.bundle.manifest for era in self._catalog.eras["sepsis"]]
+        if (key := " ".join(manifest.checksum for manifest in manifests)) not in self._by_bundle:
+            self._by_bundle[key] = searches_for(manifests, self._source.site)
+        return self._by_bundle[key]
 
     async def look(self, due: Due, start: datetime) -> Look:
         """`start` is when watching began. Raises FetchError or InputError if the results cannot be read."""

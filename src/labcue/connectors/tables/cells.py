@@ -49,10 +49,14 @@ _DECIMALS = {
     )
     for mark, other in (".,", ",.")
 }
-_YEAR_LAST = re.compile(r"(\d\d?)([/.-]) ?(\d\d?)\2 ?\d{4}\b")
+_YEAR_LAST = re.compile(r"(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b")
+_YEAR_FIRST_OR_NAMED = re.compile(
+    r"\d{4}[/.-]\d|\d{8}\b|\d{8}T|(?=.*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)).*(?<![\d:+])\d{4}\b", re.I
+)
+_SET_DATES = 'set `dates` to "day-first" or "month-first" in a --columns file'
 _ORDERS = {
     "day-first": re.compile(r"^(?:1[3-9]|[23]\d)([/-])\d\d?\1\d{4}\b", re.M),
-    "month-first": re.compile(r"^\d\d?([/.-])(?:1[3-9]|[23]\d)\1\d{4}\b", re.M),
+    "month-first": re.compile(r"^\d\d?([/.-])(?:1[3-9]|[23]\d)\1\d{4}\b|^\d/(?:1[3-9]|[23]\d)/\d\d\b", re.M),
 }
 
 
@@ -127,31 +131,30 @@ def moment(cell: Cell, order: str | None, zone: tzinfo) -> times.Span:
 
 
 def _as_iso(written: str, order: str | None) -> str:
+    # dateutil would read GMT+1 as POSIX does, an hour behind.
+    written = re.sub(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]?\s+|\b(GMT|UTC)(?=[+-]\d)", "", written)
     day_first = False
     if match := _YEAR_LAST.match(written):
         first, second = int(match[1]), int(match[3])
         order = order or ("day-first" if match[2] == "." else None)
-        if order is None and first != second and max(first, second) <= 12:
-            raise Unclear(
-                'may be day first or month first; set `dates` to "day-first" or "month-first" in a --columns file'
-            )
+        if order is None and (len(match[4]) == 2 or (first != second and max(first, second) <= 12)):
+            raise Unclear(f"may be day first or month first; {_SET_DATES}")
         day_first = order == "day-first" or (order is None and first > 12)
         if (second if day_first else first) > 12:
             raise Unclear(f"is no date that is {order}")
-    elif not re.match(r"\d{4}[/.-]\d|\d{8}(?:T|$)", written) and not re.search(
-        r"(?i)^(?=.*[a-z]{3}).*(?<![\d:+])\d{4}\b", written
-    ):
+    elif not _YEAR_FIRST_OR_NAMED.match(written):
         raise Unclear("is no date with a year of four digits, such as 2026-03-01 08:30")
     try:
+        # What differs between the two was not in the cell.
         one, other = (
-            parser.parse(written, dayfirst=day_first, default=datetime(year, n, n), tzinfos=_zone)  # noqa: DTZ001
+            parser.parse(written, dayfirst=day_first, default=datetime(year, n, n, n), tzinfos=_zone)  # noqa: DTZ001
             for n, year in ((1, 2000), (3, 2004))
         )
     except (ValueError, OverflowError):
         raise Unclear("is no date, such as 2026-03-01 08:30 or 2026-03-01T08:30+01:00") from None
-    if one != other:
+    if one.date() != other.date():
         raise Unclear("lacks its day, month or year")
-    return one.isoformat() if re.search(r"(?i):|\dT\d|\d ?[ap]m", written) else one.date().isoformat()
+    return one.isoformat() if one == other else one.date().isoformat()
 
 
 def _zone(name: str | None, offset: int | None) -> tzinfo | int | None:

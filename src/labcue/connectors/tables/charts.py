@@ -62,7 +62,7 @@ def _with_history(
             chart = replace(shared, **facts)
         else:
             # Two rows of one time, as with two draws on one day, are each read by themselves.
-            entries = [e for r, t, its in timed if r is row or sharing[t.first] == 1 for e in its]
+            entries = [e for r, t, its in timed if r is row or t.first != time.first for e in its]
             chart = build_chart(patient, person, entries, stays=stays, now=limit, **facts)
             by_person |= {person: chart} if sharing[time.first] == 1 else {}
         yield row, chart, at or time.last
@@ -82,8 +82,7 @@ def long_chart(patient: str, rows: list[Row], now: datetime, ledger: Ledger) -> 
     told = [facts["stated"] for facts in all_facts]
     stated = Stated(
         frozenset().union(*(its.conditions for its in told)),
-        # Only those that hold for all times.
-        {name: n for row, its in zip(rows, told, strict=True) if not row.time for name, n in its.counts.items()},
+        [entry for its in told for entry in its.counts],
     )
     ends = [*(time.first - timedelta(seconds=1) for _, time in timed[1:]), None]
     lasting = [
@@ -105,7 +104,7 @@ def long_chart(patient: str, rows: list[Row], now: datetime, ledger: Ledger) -> 
 def _facts(row: Row, known: datetime) -> dict[str, Any]:
     """A condition without a value is unknown, and not absent."""
     flags = {n[10:]: flag for n in row.table.conditions if (flag := row.word(n, cells.FLAGS)) is not None}
-    counts = {name: int(count) for name in COUNTS if (count := row.number(name)) is not None}
+    counts = [(name, known, int(count)) for name in COUNTS if (count := row.number(name)) is not None]
     has_stays = counts or row.cell("setting") is not None
     present = frozenset(name for name, flag in flags.items() if flag)
     onset = None if known is ALWAYS else known

@@ -23,12 +23,13 @@ from labcue.errors import InputError
 T = TypeVar("T")
 
 LABS = ANALYTES | MEASURED | {"egfr": ANALYTES["egfr_reported"]}
-SYNONYMS = {"patient_id": "patient", "gender": "sex", "birthdate": "birth_date"}
+SYNONYMS = {"patient_id": "patient", "gender": "sex", "birthdate": "birth_date", "followup": "follow_up"}
 WIDE = ("patient", "time", "age", "birth_date", "sex", "setting", "admissions", "visits")
 LONG = ("code", "value", "unit", "system", "issued", "status")
 TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "average", "mean"}
 BATCH = 50_000
 
+_MANGLED = re.compile(r"\d[.,]\d+[Ee]\+\d+")
 _HEADER = re.compile(r"(.*?)\s*(?:\[(.*)\]|\((.*)\))", re.DOTALL)
 
 
@@ -177,6 +178,10 @@ class Table:
                 ledger.passed_over["rows of totals"] += 1
             elif cells.is_empty(patient):
                 raise InputError(f"{self.path}, line {line}, has values and no patient")
+            elif _MANGLED.fullmatch(patient):
+                raise InputError(
+                    f"{self.path}, line {line}: a spreadsheet has rounded the id to {patient}; save ids as text"
+                )
             else:
                 for index, words in self._words.items():
                     if not cells.is_empty(word := cells.text(row[index])) or word.casefold() in words:
@@ -237,6 +242,8 @@ class Row:
             raise self.wrong(name, str(error)) from None
 
     def day(self, name: str) -> date | None:
+        if (written := self.text(name)) and not re.search(r"\d{4}", written):
+            raise self.wrong(name, "needs its century")
         return span.first.astimezone(self.table.site.timezone or UTC).date() if (span := self.moment(name)) else None
 
     def wrong(self, name: str, why: str) -> InputError:

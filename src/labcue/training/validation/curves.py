@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from labcue.training.arrays import Floats
 from labcue.training.validation import statistics, survival
 from labcue.training.validation.sample import Json, Sample
-from labcue.training.validation.small_cells import SMALLEST, bands
+from labcue.training.validation.small_cells import SMALLEST, bands, is_small
 from labcue.training.validation.statistics import Tally
 
 
@@ -14,7 +15,8 @@ def roc_and_pr(sample: Sample, tallies: tuple[Tally, Tally]) -> Json:
     risk = sample.column("risk")
     least = SMALLEST / sample.patients()
     shares = np.unique([*np.geomspace(least, 1, 40), *np.linspace(least, 1, 60)])
-    starts = np.unique(np.minimum(np.searchsorted(score, np.quantile(risk, 1 - shares)), len(score) - 1))[::-1]
+    candidates = np.unique(np.minimum(np.searchsorted(score, np.quantile(risk, 1 - shares)), len(score) - 1))[::-1]
+    starts = _spaced(sample, score, candidates.tolist())
     true, false = (weights[:, ::-1].cumsum(1)[:, ::-1] for weights in (events, others))
     found = {
         "sensitivity": true[:, starts] / true[:, :1],
@@ -26,6 +28,21 @@ def roc_and_pr(sample: Sample, tallies: tuple[Tally, Tally]) -> Json:
         ends = [sample.resampling.interval(float(column[0]), column[1:]) or (0, 1) for column in found[name].T]
         points[f"{name}_ci"] = np.clip(ends, 0, 1).round(4).tolist()
     return points
+
+
+def _spaced(sample: Sample, score: Floats, candidates: list[int]) -> list[int]:
+    """Those between which there are no patients with the outcome or enough, and likewise without."""
+    highest = [
+        np.sort(sample.rows.risk[mask].groupby(sample.rows.person).max())
+        for mask in (sample.is_event, ~sample.is_event)
+    ]
+    kept, above = [], [len(its) for its in highest]
+    for start in filter(None, candidates):
+        below = [int(np.searchsorted(its, (score[start - 1] + score[start]) / 2)) for its in highest]
+        if not is_small(*below, *(before - now for before, now in zip(above, below, strict=True))):
+            kept.append(start)
+            above = below
+    return [*kept, 0]
 
 
 def calibration(sample: Sample) -> list[Json]:

@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from labcue.clinical.outcomes import End
 from labcue.clinical.populations import EXCLUSIONS
 from labcue.errors import InputError
 from labcue.training.validation.question import Question
 from labcue.training.validation.resampling import Resampling
 from labcue.training.validation.sample import Json, Sample
-from labcue.training.validation.small_cells import SMALLEST
+from labcue.training.validation.small_cells import too_small_to_name
 
+NEARLY = 0.998
 REASONS = {
     **{name: exclusion.reason for name, exclusion in EXCLUSIONS.items()},
     "missing": "a required input is missing",
@@ -36,6 +38,9 @@ class Step(NamedTuple):
 def analysed(rows: pd.DataFrame, question: Question) -> tuple[Sample, list[Step]]:
     rows = rows.assign(person=pd.factorize(rows.patient, sort=True)[0])
     rows["weight"] = rows.get("weight", 1.0)
+    # 365 days are a year.
+    is_nearly = (rows.kind == End.CENSORED) & rows.hours.between(NEARLY * question.hours, question.hours)
+    rows["hours"] = rows.hours.mask(is_nearly, question.hours)
     stage, reason = rows.status.str.replace("_", " "), rows.reason.map(REASONS).fillna(rows.reason)
 
     def leave_out(mask: "pd.Series[bool]", why: "str | pd.Series[str]", name: str = "left out") -> None:
@@ -47,7 +52,7 @@ def analysed(rows: pd.DataFrame, question: Question) -> tuple[Sample, list[Step]
     leave_out(rows.unknown != "", rows.unknown, "no outcome")
     design = [name for name in ("stratum", "psu") if name in rows]
     in_survey = (rows.weight > 0) & rows[design].notna().all(axis=1)
-    leave_out(~in_survey, "the row has no survey weight, stratum or sampling unit")
+    leave_out(~in_survey, "its survey weight is zero, or a part of its design is empty")
 
     groups = rows.person[stage != "scored"].groupby([stage, reason]).agg(["size", "nunique"])
     steps = [Step(key[0], key[1], int(size), int(count)) for key, size, count in groups.itertuples()]
@@ -74,12 +79,8 @@ def analysed(rows: pd.DataFrame, question: Question) -> tuple[Sample, list[Step]
 
 def published(steps: list[Step]) -> list[Json]:
     """The reasons that few patients share are not named."""
-    named = [step._asdict() for step in steps if step.patients >= SMALLEST]
-    rare = sum(step.rows for step in steps if step.patients < SMALLEST)
-    pooled = {
-        "stage": "left out",
-        "reason": f"reasons that fewer than {SMALLEST} patients share",
-        "rows": rare,
-        "patients": None,
-    }
-    return [*sorted(named, key=lambda step: -step["rows"]), *([pooled] if rare else [])]
+    pooled = too_small_to_name({f"{step.stage} {step.reason}": step.patients for step in steps})
+    named = [step._asdict() for step in steps if f"{step.stage} {step.reason}" not in pooled]
+    rest = sum(step.rows for step in steps) - sum(step["rows"] for step in named)
+    others = {"stage": "left out", "reason": "reasons that are pooled, as one is rare", "rows": rest, "patients": None}
+    return [*sorted(named, key=lambda step: -step["rows"]), *([others] if rest else [])]

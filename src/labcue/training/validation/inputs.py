@@ -17,7 +17,9 @@ def drift(sample: Sample, manifest: Manifest) -> list[Json]:
         count = sample.patients(present)
         entry: Json = {"name": spec.name, "label": INPUTS[spec.name].label, "unit": spec.unit}
         entry["present"] = None if is_small(count, sample.patients(~present)) else float(present.mean())
-        entry["training"] = [spec.quantiles[q] for q in (0.25, 0.5, 0.75)] if spec.typical is not None else None
+        entry["training"] = (
+            [float(f"{spec.quantiles[q]:.3g}") for q in (0.25, 0.5, 0.75)] if spec.typical is not None else None
+        )
         if count >= 4 * SMALLEST:
             shown = values.dropna().clip(upper=OLDEST_SHOWN if spec.name == "age" else None)
             spread = ranges.spread(spec, ranges.rounded(shown.tolist()))
@@ -30,8 +32,8 @@ def drift(sample: Sample, manifest: Manifest) -> list[Json]:
 
 def training_overlap(sample: Sample, manifest: Manifest) -> float | None:
     """The share of the rows that the bundle was fitted to. None if that cannot be told."""
-    shares = [
-        sketch.overlap(one, sketch.keys(sample.rows[[f"input:{name}" for name in one.inputs]].to_numpy().tolist()))
-        for one in manifest.sketches
-    ]
+    shares = []
+    for one in manifest.sketches:
+        rows = sample.rows[[f"input:{name}" for name in one.inputs]].to_numpy().tolist()
+        shares.append(sketch.overlap(one, sketch.keys(rows, sample.rows.patient if one.with_id else None)))
     return max((share for share in shares if share is not None), default=None)

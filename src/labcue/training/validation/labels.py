@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from math import inf, nan
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from labcue.connectors.tables.table import Row, Table
 from labcue.errors import InputError, SettingsError
 from labcue.training.validation.question import HOUR, Question
 
+SHORTEST_BY_DAYS = timedelta(days=7)
 HOURS_IN = {
     name: hours
     for hours, names in {
@@ -50,6 +51,7 @@ class Labels:
     hours_each: float | None = None
     competing: str | None = None
     until: datetime = NEVER
+    horizon: timedelta = timedelta.max
     # By the name that the rows get: the column, and whether it holds numbers.
     extras: dict[str, tuple[str, bool]] = field(default_factory=dict)
 
@@ -68,6 +70,8 @@ class Labels:
             return "the follow-up time is empty" if span is None else Result(kind, span * self.hours_each)
         if (day := row.moment(self.follow_up)) is None and kind:
             return "the outcome has no date"
+        if day and kind and day.first != day.last and self.horizon < SHORTEST_BY_DAYS:
+            raise row.wrong(self.follow_up, "has no time of day, which so short a horizon needs")
         return Ending(kind, day.last) if day and day.last <= self.until else Ending(End.CENSORED, self.until)
 
     def extra(self, key: str, row: Row | None) -> float | str | None:
@@ -109,6 +113,7 @@ def find_labels(question: Question, inputs: list[Table], outcomes: Table | None)
             require(header, f"--{name.replace('_', '-')}") if header else finder(holders)(name)
             for name, header in (("follow_up", question.follow_up), ("competing", question.competing))
         )
+        labels.horizon = question.horizon
         labels.until = question.until if isinstance(question.until, datetime) else NEVER
         if unit := next((t.columns[labels.follow_up].unit for t in holders if labels.follow_up in t.columns), None):
             if (hours := HOURS_IN.get(unit.lower())) is None:
@@ -118,6 +123,11 @@ def find_labels(question: Question, inputs: list[Table], outcomes: Table | None)
             raise InputError(
                 "without a column `time`, follow-up is a duration with its unit, such as 'follow_up [days]'"
             )
+
+    takes_day = not labels.outcome or (labels.follow_up and not labels.hours_each)
+    takes_span = not labels.outcome and question.outcome == "death"
+    if question.until and not (takes_day if isinstance(question.until, datetime) else takes_span):
+        raise SettingsError("--until takes a day for a rule or for follow-up dates, and a span only for the rule death")
 
     wanted = {f"by:{header}": (header, False) for header in question.by}
     wanted |= {f"baseline:{header}": (header, True) for header in question.baselines}

@@ -35,6 +35,8 @@ def measure(
         "by_rule": question.outcome if by_rule else None,
         "horizon_hours": question.hours,
         "is_own_horizon": question.is_own_horizon,
+        "at": "first" if question.first_only else question.at if isinstance(question.at, str) else "a fixed time",
+        "only_cases": question.only_cases,
         "held_out": question.half == "held out",
         "intervals": "patients" if sample.resampling.strata is None else "jackknife",
         "weighted": "weight" in question.design,
@@ -44,12 +46,13 @@ def measure(
         "patients": sample.patients(),
         "events": int(sample.is_event.sum()),
         "patients_with_event": sample.patients(sample.is_event),
-        "patients_without_event": sample.patients(~sample.is_event),
+        "patients_without_event": outcome_cells(sample)[1],
         **overall(sample, tallies),
         "flow": published(steps),
         "follow_up": _follow_up(sample, question, by_rule),
         "set_aside": _set_aside(ledger),
         "training_overlap": None if question.is_kfre else inputs.training_overlap(sample, manifest),
+        "doubts": _doubts(found, sample, steps),
         "remarks": {name: shown(count) for name, count in found.remarks.items() if count},
         "drift": [] if question.is_kfre else inputs.drift(sample, manifest),
         "burden": _burden(found),
@@ -59,6 +62,11 @@ def measure(
         "tiers": tiers(sample) if is_enough and not question.is_kfre else None,
         "curves": _curves(sample, tallies) if is_enough else None,
     }
+    if sample.patients() < SMALLEST:
+        # The mean risk of one patient is their risk.
+        metrics |= {
+            key: None for key in metrics if key.startswith(("brier", "calibration", "ici", "observed", "expected"))
+        }
     # JSON has no NaN, and this encoder writes null for it.
     metrics = msgspec.json.decode(msgspec.json.encode(metrics, enc_hook=float), type=dict[str, object])
     return {"verdict": verdict(metrics)} | metrics
@@ -87,6 +95,21 @@ def _model(question: Question) -> Json:
         return about | {"version": "Tangri et al. 2016", "checksum": None, "auroc": None, "rules": None}
     auroc = next((e.metrics["auroc"].value for e in manifest.performance if "auroc" in e.metrics), None)
     return manifest.model_dump(include={"name", "title", "outcome", "version", "checksum", "rules"}) | {"auroc": auroc}
+
+
+def _doubts(found: Assessed, sample: Sample, steps: list[Step]) -> dict[str, float]:
+    """Shares, to two digits."""
+    rows = found.rows
+    cases = rows[(rows.kind == End.EVENT) & ~(rows.hours > sample.horizon)]
+    scored, abstained = (set(cases.patient[cases.status == status]) for status in ("scored", "abstained"))
+    unknown = sum(step.rows for step in steps if step.stage == "no outcome")
+    shares = {
+        "unmatched_outcomes": found.unmatched,
+        "without_outcome": unknown / (unknown + len(sample.rows)),
+        "unscored_cases": len(abstained - scored) / max(1, len(abstained | scored)),
+        "repeated_rows": sample.rows.duplicated(["person", "at", "risk"]).mean(),
+    }
+    return {name: round(share, 2) or 0.01 * bool(share) for name, share in shares.items()}
 
 
 def _follow_up(sample: Sample, question: Question, by_rule: bool) -> Json | None:

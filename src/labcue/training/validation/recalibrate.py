@@ -67,10 +67,8 @@ def recalibrated(
             key: _estimate(figures, key) for key in ("auroc", "calibration_slope", "observed_expected") if figures[key]
         },
     )
-    telling = {tuple(sketch.inputs) for sketch in base.sketches} or {tuple(base.columns)}
-    sketches = [
-        sketch_of(list(n), fitted.rows[[f"input:{name}" for name in n]].to_numpy().tolist()) for n in sorted(telling)
-    ]
+    names = [spec.name for spec in base.inputs if spec.required or spec.name in base.any_of]
+    sketch = sketch_of(names, fitted.rows[[f"input:{name}" for name in names]].to_numpy().tolist(), fitted.rows.patient)
     mark = hashlib.sha256(graph + repr([t.risk for t in thresholds]).encode()).hexdigest()[:8]
     earlier = [e.model_copy(update={"title": f"Version {base.version}: {e.title}"}) for e in base.performance]
     changes = {
@@ -80,7 +78,7 @@ def recalibrated(
         "recalibration": Recalibration(
             base_version=base.version, intercept=intercept, slope=slope, event_rate=fitted.observed().value, **counts
         ),
-        "sketches": [*base.sketches, *sketches],
+        "sketches": [*base.sketches, sketch],
         "test_vectors": [TestVector(inputs=v.inputs, risk=float(moved(v.risk))) for v in base.test_vectors],
     }
     return base.model_copy(update=changes), graph

@@ -30,5 +30,6 @@ def write_report(metrics: Json, title: str | None, folder: Path) -> None:
         smallest=SMALLEST,
         can_tell=min(metrics["patients_with_event"], metrics["patients_without_event"]) >= TOO_FEW,
     )
+    folder.mkdir(exist_ok=True)
     (folder / REPORT).write_text(page, "utf-8")
     (folder / METRICS).write_text(json.dumps({"title": title} | metrics, indent=1, allow_nan=False) + "\n", "utf-8")

@@ -15,11 +15,12 @@ from labcue.clinical import charlson
 from labcue.clinical.chart import ENCOUNTERS
 from labcue.clinical.kidney import KidneyFindings
 from labcue.clinical.mortality import MortalityFindings
-from labcue.clinical.outcomes import RULES, End
+from labcue.clinical.outcomes import RULES, End, Ending
 from labcue.clinical.results import ALWAYS
 from labcue.connectors.cohort.cohort import Cohort
 from labcue.connectors.cohort.subjects import Reading, Subject
 from labcue.connectors.tables.table import Table
+from labcue.errors import InputError
 from labcue.model_store.assess import assess_each
 from labcue.model_store.assessment import Assessment
 from labcue.model_store.burden import Burden
@@ -36,6 +37,8 @@ class Assessed:
     burden: Burden | None
     # What the reader must be warned of.
     remarks: Counter[str]
+    # The share of an outcome table's patients who are not in the input.
+    unmatched: float = 0
 
 
 def half_of(patient: str) -> str:
@@ -58,21 +61,19 @@ def assessed(cohort: Cohort, question: Question, labels: tuple[Labels, Labels], 
 
 def _join(whole: Assessed, told: dict[str, Any], labels: Labels, question: Question) -> None:
     rows = whole.rows
-    unlisted: Result | str = "the outcome table does not list the patient"
-    hours = float("inf") if labels.follow_up else nan
+    spared = Ending(End.CENSORED, labels.until) if labels.follow_up else Result(End.CENSORED, nan)
+    unlisted = [spared if question.only_cases else "the outcome table does not list the patient"]
+    if labels.hours_each and not question.first_only and rows.patient[rows.status == "scored"].duplicated().any():
+        raise InputError("one follow-up time cannot hold for a patient's several scores; give dates, or --at first")
     results = [
-        result_of(told[patient][0], datetime.fromtimestamp(at, UTC))
-        if patient in told
-        else Result(End.CENSORED, hours)
-        if question.only_cases
-        else unlisted
+        result_of(told[patient][0] if patient in told else unlisted, datetime.fromtimestamp(at, UTC))
         for patient, at in zip(rows.patient, rows["at"], strict=True)
     ]
     rows[["kind", "hours", "unknown"]] = pd.DataFrame(map(_cells, results), index=rows.index)
     for key in labels.extras:
         rows[key] = rows.patient.map({patient: labels.extra(key, row) for patient, (_, row) in told.items()})
-    if question.half is None:
-        whole.remarks["strangers"] = len(told.keys() - set(rows.patient))
+    listed = {patient for patient in told if question.half in (None, half_of(patient))}
+    whole.unmatched = len(listed - set(rows.patient)) / max(1, len(listed))
 
 
 def _shard(

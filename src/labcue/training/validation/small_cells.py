@@ -39,7 +39,7 @@ def too_small_to_judge(cells: Mapping[str, tuple[int, int]]) -> set[str]:
 
 def outcome_cells(sample: Sample, mask: Mask | None = None) -> tuple[int, int]:
     within = np.ones(len(sample.rows), bool) if mask is None else mask
-    return sample.patients(within & sample.is_event), sample.patients(within & ~sample.is_event)
+    return sample.patients(within & sample.is_event), sample.patients(within & ~sample.is_event & (sample.known > 0))
 
 
 def bands(sample: Sample, most: int) -> list[Mask]:

@@ -31,7 +31,7 @@ def subgroups(sample: Sample) -> dict[str, list[Json]]:
     return {
         title: _groups(sample, values.astype(object).fillna("unknown"))
         for title, values in names.items()
-        if values is not None and values.notna().any()
+        if values is not None and values.nunique(dropna=False) > 1
     }
 
 

@@ -1,9 +1,10 @@
 """What the figures show, in plain words. The limits are our own, and the decision is the committee's."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
-from labcue.training.validation.words import amount, between, decimal, percent, span
+from labcue.training.validation.cautions import Finding, cautions
+from labcue.training.validation.words import amount, between, decimal, percent
 
 Json = dict[str, Any]
 
@@ -14,50 +15,48 @@ WELL, MODERATELY = 0.8, 0.7
 NEAR = (0.8, 1.25)
 
 
-class Finding(NamedTuple):
-    tone: Literal["good", "caution", "bad", "plain"]
-    topic: str
-    text: str
-
-
 def verdict(m: Json) -> Json:
     """`counts` says whether the run may stand as a local validation, and a card then adds the `caveat`."""
-    events = min(m["patients_with_event"], m["patients_without_event"])
-    findings = list(_warnings(m))
+    events, doubts = min(m["patients_with_event"], m["patients_without_event"]), list(cautions(m))
     if events < TOO_FEW or not m["auroc_ci"]:
-        headline, tone, counts = "Too few events to tell.", "caution", False
-        findings = [_too_few(m), *findings, _coverage(m)]
+        rare = "events" if m["patients_with_event"] == events else "patients without the outcome"
+        headline, tone, counts = f"Too few {rare} to tell.", "caution", False
+        findings = [_too_few(m), *doubts, _coverage(m)]
     else:
         ranking, risks = _ranking(m), _risks(m)
-        findings += [ranking, risks, *_baselines(m), *_alerts(m), *_ckd(m), _coverage(m)]
-        headline, tone = _headline(m, ranking, risks)
-        counts = m["auroc_ci"][0] > 0.5 and m["is_own_horizon"]
         if events < FIRM:
             rough = f"Only {events} patients {_rarer(m)}, so every figure is rough. About {FIRM} make a firm answer."
-            findings.insert(0, Finding("caution", "Few events", rough))
-            tone = "caution" if tone == "good" else tone
+            doubts.insert(0, Finding("caution", "Few events", rough))
+        findings = [*doubts, ranking, risks, *_baselines(m), *_alerts(m), *_ckd(m), _coverage(m)]
+        headline, tone = _headline(m, ranking, risks)
+        tone = "caution" if tone == "good" and doubts else tone
+        counts = m["auroc_ci"][0] > 0.5 and m["is_own_horizon"]
     if m["training_overlap"]:
         headline, tone, counts = "This is no validation: the model was fitted to these rows.", "bad", False
-    caveat = f"its risks {fit[1]}" if (fit := _fit(m))[0] == "bad" else None
+    elif spoilt := [doubt.topic.lower() for doubt in doubts if doubt.tone == "bad"]:
+        headline, tone, counts = f"The figures cannot be relied on: see {' and '.join(spoilt)} below.", "bad", False
     return {
         "headline": headline,
         "tone": tone,
         "counts": counts,
-        "caveat": caveat,
+        "caveat": f"its risks {fit[1]}" if (fit := _fit(m))[0] == "bad" else None,
+        "cautions": [doubt.text for doubt in doubts],
         "findings": [one._asdict() for one in findings],
     }
 
 
 def _rarer(m: Json) -> str:
-    return "had the outcome" if m["patients_with_event"] <= m["patients_without_event"] else "were free of the outcome"
+    return (
+        "had the outcome"
+        if m["patients_with_event"] <= m["patients_without_event"]
+        else "are known to have stayed free of it"
+    )
 
 
 def _too_few(m: Json) -> Finding:
     count = min(m["patients_with_event"], m["patients_without_event"])
-    text = f"Only {count} of {m['patients']:,} patients {_rarer(m)}. It takes {TOO_FEW} for a rough answer and about "
-    text += (
-        f"{FIRM} for a firm one, so export a longer period. Nothing here shows that the model works, or that it fails."
-    )
+    text = f"Of the patients judged, {count or 'none'} {_rarer(m)}. It takes {TOO_FEW} for a rough answer and about "
+    text += f"{FIRM} for a firm one. Nothing here shows that the model works, or that it fails."
     if not m["events"] and m["by_rule"] == "sepsis":
         text += " Check that your ICUs and diagnosis codes are recognised."
     return Finding("caution", "Events", text)
@@ -67,20 +66,14 @@ def _headline(m: Json, ranking: Finding, risks: Finding) -> tuple[str, str]:
     if m["auroc_ci"][0] <= 0.5:
         return "Here the model is not shown to rank patients better than chance.", "bad"
     how = "well" if m["auroc"] >= WELL else "moderately well" if m["auroc"] >= MODERATELY else "poorly"
-    rivals = [b["name"] for b in m["baselines"] if b.get("rows") == m["analysed"] and not _beats(b)]
-    ranks = f"The model ranks patients {how}" + (
-        f", though not clearly better than {rivals[0]} alone" if rivals else ""
-    )
-    if not m["is_own_horizon"]:
-        return f"{ranks}, over another time than it was built for.", "bad" if ranking.tone == "bad" else "caution"
-    tone = (
-        "bad"
-        if ranking.tone == "bad"
-        else "good"
-        if {ranking.tone, risks.tone} == {"good"} and not rivals
-        else "caution"
-    )
-    return f"{ranks}. Its risks {_fit(m)[1]}.", tone
+    ranks, tones = f"The model ranks patients {how}", {ranking.tone, "good" if risks.tone == "good" else "caution"}
+    rivals = [b for b in m["baselines"] if b.get("rows", 0) > m["analysed"] / 2 and not _beats(b)]
+    if rival := min(rivals, key=lambda baseline: baseline["difference"], default=None):
+        tone, than = _against(rival)
+        ranks += f", {'and' if how == 'poorly' else 'but'} {than} {rival['name']} alone"
+        tones.add(tone)
+    ending = f". Its risks {_fit(m)[1]}." if m["is_own_horizon"] else ", over another time than it was built for."
+    return ranks + ending, next(tone for tone in ("bad", "caution", "good") if tone in tones)
 
 
 def _ranking(m: Json) -> Finding:
@@ -124,14 +117,18 @@ def _beats(baseline: Json) -> bool:
     return bool(baseline["difference_ci"]) and baseline["difference_ci"][0] > 0
 
 
+def _against(baseline: Json) -> tuple[Any, str]:
+    loses = baseline["difference_ci"] and baseline["difference_ci"][1] < 0
+    if _beats(baseline):
+        return "good", "better than"
+    return ("bad", "worse than") if loses else ("caution", "not clearly better than")
+
+
 def _baselines(m: Json) -> Iterator[Finding]:
     if tested := [b for b in m["baselines"] if not b["suppressed"]]:
-        best = min(tested, key=lambda baseline: baseline["difference"])
-        loses = best["difference_ci"] and best["difference_ci"][1] < 0
-        how = "better than" if _beats(best) else "worse than" if loses else "not clearly better than"
+        tone, how = _against(best := min(tested, key=lambda baseline: baseline["difference"]))
         where = "" if best["rows"] == m["analysed"] else f", in the {best['rows']:,} assessments that have it"
         figures = f"AUROC {decimal(best['model_auroc'])} against {decimal(best['auroc'])}{where}"
-        tone: Any = "good" if _beats(best) else "bad" if loses else "caution"
         yield Finding(tone, "Added value", f"It is {how} its closest rival, {best['name']} alone ({figures}).")
 
 
@@ -162,24 +159,3 @@ def _coverage(m: Json) -> Finding:
         "Coverage",
         text if share < 1 else f"All {m['rows']:,} assessments were judged.",
     )
-
-
-def _warnings(m: Json) -> Iterator[Finding]:
-    if share := m["training_overlap"]:
-        text = f"About {percent(round(share, 2))} of these rows are ones that the model was trained or recalibrated on."
-        yield Finding("bad", "Training rows", f"{text} The figures flatter it. Use other patients.")
-    if not m["is_own_horizon"]:
-        text = f"The outcome was counted over {span(m['horizon_hours'])}, "
-        text += f"and the model gives the risk of {m['model']['outcome']}."
-        yield Finding("caution", "Horizon", text)
-    if odd := [entry["label"] for entry in m["drift"] if entry.get("suspicion")]:
-        yield Finding("caution", "Inputs", f"Far from the values in training: {', '.join(odd)}. Check the units.")
-    if m["follow_up"] and m["follow_up"]["ends_at_last_contact"]:
-        text = "The living are followed to their last contact and the dead to their death, which overstates mortality."
-        yield Finding("caution", "Follow-up", f"{text} If deaths are known beyond that, give --until.")
-    if "undated_deaths" in m["remarks"]:
-        yield Finding("caution", "Deaths", "Some patients died at no stated time, and could not be judged.")
-    if "strangers" in m["remarks"]:
-        yield Finding(
-            "caution", "Outcomes", "The outcome table lists patients who are not in the input. Check the ids."
-        )

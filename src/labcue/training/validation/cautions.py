@@ -1,0 +1,65 @@
+"""What about a cohort or its outcomes puts the figures in doubt. A `bad` one keeps them from counting."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from labcue.training.validation.words import percent, span
+
+Json = dict[str, Any]
+
+# Shares from which something is said, and from which it spoils the run.
+NOTABLE, SPOILING = 0.05, 0.2
+MONTH_HOURS = 30 * 24
+
+
+class Finding(NamedTuple):
+    tone: Literal["good", "caution", "bad", "plain"]
+    topic: str
+    text: str
+
+
+def cautions(m: Json) -> Iterator[Finding]:
+    if share := m["training_overlap"]:
+        text = f"About {percent(round(share, 2))} of these rows are ones that the model was trained or recalibrated on."
+        yield Finding("bad", "Training rows", f"{text} The figures flatter it. Use other patients.")
+    yield from _outcomes(m, m["doubts"])
+    yield from _time(m)
+    if odd := [entry["label"] for entry in m["drift"] if entry.get("suspicion")]:
+        yield Finding("caution", "Inputs", f"Far from the values in training: {', '.join(odd)}. Check the units.")
+    if (share := m["doubts"]["repeated_rows"]) > NOTABLE:
+        yield Finding("caution", "Repeats", f"{percent(share)} of the rows repeat another, and each was counted.")
+
+
+def _outcomes(m: Json, doubts: Json) -> Iterator[Finding]:
+    if share := doubts["unmatched_outcomes"]:
+        # A case whose id does not match has become a control.
+        is_spoilt = m["only_cases"] and share > NOTABLE
+        text = f"{percent(share)} of the outcome table's patients are not in the input. Check the ids for lost zeros."
+        yield Finding("bad" if is_spoilt else "caution", "Ids", text)
+    if (share := doubts["without_outcome"]) > NOTABLE:
+        text = f"{percent(share)} of the scores have no known outcome, and may differ from the rest."
+        yield Finding("bad" if share > SPOILING else "caution", "Outcomes", text)
+    if (share := doubts["unscored_cases"]) > NOTABLE:
+        text = f"The model abstained on {percent(share)} of the patients with the outcome. No figure counts them."
+        yield Finding("bad" if share > SPOILING else "caution", "Unscored cases", text)
+    if "undated_deaths" in m["remarks"]:
+        yield Finding("caution", "Deaths", "Some patients died at no stated time, and could not be judged.")
+
+
+def _time(m: Json) -> Iterator[Finding]:
+    horizon = span(m["horizon_hours"])
+    if not m["is_own_horizon"]:
+        text = f"The outcome was counted over {horizon}, and the model gives the risk of {m['model']['outcome']}."
+        yield Finding("caution", "Horizon", text)
+    if m["at"] == "latest":
+        yield Finding("caution", "Timing", "Only each patient's last assessment was judged, which flatters a model.")
+    if not m["follow_up"]:
+        if m["horizon_hours"] >= MONTH_HOURS:
+            text = f"No follow-up time was given, so each yes or no is taken to be of exactly {horizon}."
+            yield Finding("caution", "Follow-up", text)
+    elif m["follow_up"]["ends_at_last_contact"]:
+        text = "The living are followed to their last contact and the dead to their death, which overstates mortality."
+        yield Finding("caution", "Follow-up", f"{text} If deaths are known beyond that, give --until.")
+    elif (share := (m["follow_up"]["censored"] or 0) / m["analysed"]) > 0.5:
+        text = f"{percent(share)} were followed for less than {horizon}, and the others stand in for them."
+        yield Finding("caution", "Follow-up", text)
