@@ -50,7 +50,7 @@ def test_small_stretches_and_many_shards_give_the_scores_and_totals_of_one(expor
     assert parts.stderr.partition("Totals")[2] == whole.stderr.partition("Totals")[2]
     for ours, theirs in zip(*(map(json.loads, found.stdout.splitlines()) for found in (parts, whole)), strict=True):
         # A float32's last digit depends on its place in a batch.
-        assert ours == theirs | {"risk": pytest.approx(theirs["risk"], rel=1e-5)}
+        assert ours == theirs | {"risk": theirs["risk"] and pytest.approx(theirs["risk"], rel=1e-5)}
 
 
 def test_a_broken_line_in_a_later_stretch_is_named_by_its_number(export, monkeypatch):
