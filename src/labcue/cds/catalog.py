@@ -6,14 +6,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 from sqlalchemy import Connection
 
 from labcue.cds.database import model_log
 from labcue.cds.database.model_log import Event
 from labcue.cds.database.store import Store
-from labcue.cds.settings import ServiceId, Settings
+from labcue.cds.settings import BUILT_IN, ServiceId, Settings
 from labcue.clinical.results import ALWAYS
 from labcue.errors import BundleError, DatabaseError, SettingsError
 from labcue.model_store.bundle import BUNDLED, Bundle, Validation, load_bundle, parse_bundle
@@ -21,7 +20,6 @@ from labcue.model_store.timeline import Era
 
 log = logging.getLogger(__name__)
 
-SERVICES: tuple[ServiceId, ...] = get_args(ServiceId)
 EVERY_SECONDS, WAIT_SECONDS = 2, 5
 
 
@@ -105,7 +103,7 @@ class Catalog:
 
 def service_bundles(settings: Settings) -> dict[ServiceId, Bundle]:
     """Before any promotion."""
-    return {service: _service_bundle(service, settings) for service in SERVICES}
+    return {service: _service_bundle(service, settings) for service in settings.service_ids}
 
 
 def current_catalog(settings: Settings) -> Catalog:
@@ -120,16 +118,31 @@ def find_bundles(names: list[str], settings: Settings) -> list[Bundle]:
     """Each by a service's name, or by a folder."""
     if "kfre" in names:
         raise SettingsError("KFRE is among the findings of --model kidney")
-    if wrong := [name for name in names if name not in SERVICES and not Path(name).is_dir()]:
-        raise SettingsError(f"no model {wrong[0]!r}: give {', '.join(SERVICES)} or a bundle's folder")
-    in_use = current_catalog(settings).bundles if set(names) & set(SERVICES) else {}
-    by_name = {str(service): bundle for service, bundle in in_use.items()}
-    return [by_name.get(name) or load_bundle(Path(name)) for name in names]
+    if wrong := [name for name in names if name not in settings.service_ids and not Path(name).is_dir()]:
+        raise SettingsError(f"no model {wrong[0]!r}: give {', '.join(settings.service_ids)} or a bundle's folder")
+    in_use = current_catalog(settings).bundles if set(names) & set(settings.service_ids) else {}
+    return [in_use.get(name) or load_bundle(Path(name)) for name in names]
 
 
 def _service_bundle(service: ServiceId, settings: Settings) -> Bundle:
     own = settings.services.get(service)
     bundle = load_bundle(own.bundle if own and own.bundle else BUNDLED / service)
-    if bundle.manifest.rules != service:
-        raise SettingsError(f"services.{service}.bundle: {bundle.path} is not a {service} model")
+    if problem := unfit(bundle, service, settings):
+        raise SettingsError(f"services.{service}.bundle: {bundle.path} {problem}")
     return bundle
+
+
+def unfit(bundle: Bundle, service: ServiceId, settings: Settings) -> str | None:
+    """Why the bundle may not stand behind the service."""
+    manifest = bundle.manifest
+    if service in BUILT_IN and manifest.rules != service:
+        return f"is not a {service} model"
+    if service not in BUILT_IN and manifest.rules:
+        return f"is a {manifest.rules} model, and belongs behind that service"
+    if service not in BUILT_IN and not manifest.thresholds:
+        return "has no threshold, and would never give a card"
+    if service not in BUILT_IN and service in settings.watched and not manifest.needed_results:
+        return "requires no result, so no result is news for it; use `sweep` in place of `watch`"
+    if manifest.may_be_chance and not settings.is_silent(service):
+        return "is not shown to be better than chance: the interval of its held-out AUROC includes 0.5"
+    return None

@@ -12,6 +12,7 @@ from labcue.cds.commands import (
     check,
     demo,
     export,
+    index,
     keys,
     models,
     replay,
@@ -41,6 +42,7 @@ for command in (
     alerts.audit,
     keys.keys,
     train.train,
+    index.index,
 ):
     app.command()(command)
 app.add_typer(models.app, name="models")

@@ -9,10 +9,10 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from labcue.cds.catalog import SERVICES, Catalog
+from labcue.cds.catalog import Catalog, unfit
 from labcue.cds.database import model_log
 from labcue.cds.database.model_log import Event
-from labcue.cds.settings import ServiceId
+from labcue.cds.settings import ServiceId, Settings
 from labcue.errors import InputError, SettingsError
 from labcue.model_store.bundle import Bundle, Validation
 from labcue.model_store.needs import needs_of
@@ -59,6 +59,7 @@ class Desk:
 
     connection: Connection
     catalog: Catalog
+    settings: Settings
     now: datetime
 
     def promote(self, bundle: Bundle) -> list[str]:
@@ -78,7 +79,7 @@ class Desk:
         return said
 
     def roll_back(self, service: ServiceId) -> list[str]:
-        if not self.catalog.depths[service]:
+        if not self.catalog.depths.get(service):
             raise SettingsError(f"{service} has no promotion to roll back")
         self._log(service, "rollback", None, version=self.catalog.bundles[service].manifest.version)
         return [f"{service} uses {self.catalog.bundles[service].manifest.version} again."]
@@ -117,14 +118,25 @@ class Desk:
         ]
 
     def detach(self, service: ServiceId) -> list[str]:
-        if not (bundle := self.catalog.bundles[service]).validation:
+        if not (bundle := self.catalog.bundles.get(service)) or not bundle.validation:
             raise SettingsError(f"{service} has no validation attached")
         self._log(service, "detach", bundle.manifest.checksum, version=bundle.manifest.version)
         return [f"The cards of {bundle.manifest.version} say that it is not validated here."]
 
     def _service_of(self, bundle: Bundle) -> ServiceId:
-        if (service := bundle.manifest.rules) not in SERVICES or service is None:
-            raise SettingsError(f"{bundle.path} is no {' or '.join(SERVICES)} model")
+        manifest = bundle.manifest
+        if manifest.may_be_chance:
+            raise InputError(f"{bundle.path} is not shown to be better than chance: its held-out interval includes 0.5")
+        own = [
+            name
+            for name, used in self.catalog.bundles.items()
+            if (used.manifest.name, used.manifest.rules) == (manifest.name, None)
+        ]
+        if (service := str(manifest.rules or "") or (own[0] if own else None)) is None:
+            setting = f'[services.{manifest.name}] bundle = "{bundle.path}"'
+            raise SettingsError(f"no service has a model named {manifest.name}; a new one needs the setting {setting}")
+        if problem := unfit(bundle, service, self.settings):
+            raise SettingsError(f"{bundle.path} {problem}")
         if bundle.manifest.checksum == self.catalog.bundles[service].manifest.checksum:
             raise SettingsError(f"{service} already uses {bundle.manifest.version}")
         return service

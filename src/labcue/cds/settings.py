@@ -13,10 +13,12 @@ from labcue.cds.setting_types import BaseUrl, Origin, Section, base_url, is_loop
 from labcue.cds.watch.settings import Auth, Notify, Sweep, Watch
 from labcue.connectors.site import Site
 from labcue.errors import SettingsError, describe
+from labcue.model_store.manifest import Name
 
 DEFAULT_FILE = Path("labcue.toml")
 
-ServiceId = Literal["sepsis", "kidney", "mortality"]
+ServiceId = Name
+BUILT_IN = ("sepsis", "kidney", "mortality")
 Algorithm = Literal["ES256", "ES384", "ES512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]
 
 
@@ -68,6 +70,9 @@ class TrustedClient(Section):
 class Service(Section):
     bundle: Path | None = None
     silent: bool = False
+    # Of a site's own service.
+    watch: bool = False
+    sweep: bool = False
     quiet_hours: float | None = Field(None, ge=0, le=24 * 3660)
 
 
@@ -103,6 +108,18 @@ class Settings(BaseSettings):
             return []
         return ["", *[url for url in (self.fhir.url, *self.fhir.allowed) if url][:1]]
 
+    @property
+    def service_ids(self) -> list[str]:
+        return list(dict.fromkeys([*BUILT_IN, *self.services]))
+
+    @property
+    def watched(self) -> list[str]:
+        return ["sepsis", "kidney", *(name for name, own in self.services.items() if own.watch)]
+
+    @property
+    def swept(self) -> list[str]:
+        return ["kidney", "mortality", *(name for name, own in self.services.items() if own.sweep)]
+
     def is_silent(self, service: str) -> bool:
         return any(own.silent for name, own in self.services.items() if name == service)
 
@@ -110,6 +127,11 @@ class Settings(BaseSettings):
     def _fits_together(self) -> Self:
         if len({client.issuer for client in self.trust}) < len(self.trust):
             raise ValueError("trust: an issuer is listed twice")
+        for name, own in self.services.items():
+            if name not in BUILT_IN and not own.bundle:
+                raise ValueError(f"services.{name} needs a bundle, since it is none of {', '.join(BUILT_IN)}")
+            if name in BUILT_IN and (own.watch or own.sweep):
+                raise ValueError(f"services.{name}: watch and sweep are for a service of your own")
         if self.notify.email and not (self.pages.url or self.server.public_url):
             raise ValueError("notify.email needs pages.url, for its link")
         return self

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from labcue.clinical import tables
+from labcue.clinical.markers import Registry
 from labcue.clinical.units import COUNT_UNITS, spelling
 
 
@@ -62,7 +63,12 @@ def _analyte(name: str, row: dict[str, Any]) -> Analyte:
 
 
 _TABLE = tables.load("analytes")
-ANALYTES = {name: _analyte(name, row) for name, row in _TABLE.items()}
+ANALYTES = Registry(
+    {name: _analyte(name, row) for name, row in _TABLE.items()},
+    lambda name, own: _analyte(
+        name, {"label": own.column.replace("_", " "), "unit": own.unit, "possible": [-1e30, 1e30]}
+    ),
+)
 BY_LOINC = {code: analyte for analyte in ANALYTES.values() for code in analyte.loinc}
 
 # The names by which a site may map its own codes.

@@ -10,6 +10,7 @@ from labcue.clinical.analytes import ANALYTES
 from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS
 from labcue.clinical.conditions import COMORBIDITIES, CONDITIONS
 from labcue.clinical.derived import sources
+from labcue.clinical.markers import Registry
 from labcue.clinical.snapshot import Snapshot
 
 # Of a chart, and of how far back a diagnosis counts.
@@ -55,7 +56,7 @@ def _condition(name: str) -> Input:
     return Input(label, "1 if recorded", fact=partial(_has, name), section=DIAGNOSES, conditions=(name,))
 
 
-INPUTS = {
+_LISTED = {
     "age": Input("Age", "years", fact=lambda chart, _: chart.age),
     "sex": Input("Sex", "1 if male", fact=lambda chart, _: chart.sex and int(chart.sex == "male")),
     "comorbidity_count": Input(
@@ -69,3 +70,4 @@ INPUTS = {
     **{f"condition:{name}": _condition(name) for name in sorted(CONDITIONS)},
     **{name: Input(analyte.label, analyte.unit, sources(name)) for name, analyte in ANALYTES.items()},
 }
+INPUTS = Registry(_LISTED, lambda name, own: Input(ANALYTES[name].label, own.unit, (name,)))

@@ -88,6 +88,7 @@ EXCLUSIONS = {
     "metastatic_cancer": Exclusion("the patient has metastatic cancer", lambda c: is_seriously_ill(c, "metastases")),
     "severe_liver": Exclusion("the patient has severe liver disease", lambda c: is_seriously_ill(c, "severe_liver")),
     "hospital": Exclusion("the patient is in hospital, or was within 30 days", is_fresh_from_hospital),
+    "inpatient": Exclusion("the patient is in hospital", lambda chart: chart.setting(chart.at)),
     "icu": Exclusion("the patient is in the ICU", is_in_icu),
     "neutropenia": Exclusion(
         "the patient has neutropenia (WBC below 1 or neutrophils below 0.5)",

@@ -9,11 +9,12 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from labcue.clinical.analytes import BY_LOINC, MEASURED, Analyte
+from labcue.clinical.analytes import ANALYTES, BY_LOINC, MEASURED, Analyte
 from labcue.clinical.conditions import CONDITIONS, CodeSystem, conditions_of
 from labcue.clinical.drug_safety import DRUGS
 from labcue.clinical.drugs import CLASSES, by_atc, by_name, by_rxnorm
 from labcue.clinical.kfre import Region
+from labcue.clinical.markers import own_marker
 from labcue.clinical.orders import ORDERS
 from labcue.connectors.concept_maps import loinc_mappings
 from labcue.errors import SettingsError
@@ -59,11 +60,15 @@ class LocalCode(BaseModel):
     def _from_name(cls, value: Any) -> Any:
         return {"analyte": value} if isinstance(value, str) else value
 
+    @property
+    def target(self) -> Analyte:
+        return MEASURED.get(self.analyte) or ANALYTES[self.analyte]
+
     @model_validator(mode="after")
     def _is_known(self) -> Self:
-        if self.analyte not in MEASURED:
+        if self.analyte not in MEASURED and not own_marker(self.analyte):
             raise ValueError(f"no analyte {self.analyte!r}; choose from {', '.join(sorted(MEASURED))}")
-        if self.unit and not MEASURED[self.analyte].conversion(self.unit):
+        if self.unit and not self.target.conversion(self.unit):
             raise ValueError(f"{self.unit!r} is no unit of {self.analyte}")
         return self
 
@@ -118,7 +123,7 @@ class Site(BaseModel):
                     raise SettingsError(f"{path} maps {'|'.join(local)} to two analytes")
         for system, codes in self.codes.items():
             for code, entry in codes.items():
-                mapped[system, code] = Mapped(MEASURED[entry.analyte], entry.unit)
+                mapped[system, code] = Mapped(entry.target, entry.unit)
         return mapped
 
     def conditions_of(self, system: str, code: str) -> frozenset[str] | None:

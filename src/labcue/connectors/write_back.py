@@ -10,12 +10,11 @@ Json = dict[str, Any]
 
 # One identifier finds all of an alert's resources, and the other those of one of its levels.
 ALERT, STEP = "urn:labcue:alert", "urn:labcue:alert-step"
-OUTCOMES = {"sepsis": "Sepsis with medical ICU admission within 6 hours", "kidney": "Acute kidney injury"}
 OPEN_TASK = ("draft", "requested", "received", "accepted", "ready", "in-progress", "on-hold")
 
 
 def risk_assessment(event: Json) -> Json:
-    prediction = {"outcome": {"text": OUTCOMES[event["service"]]}, "qualitativeRisk": {"text": event["level"]}}
+    prediction = {"outcome": {"text": event["outcome"]}, "qualitativeRisk": {"text": event["level"]}}
     return {
         "resourceType": "RiskAssessment",
         "identifier": _identifiers(event),

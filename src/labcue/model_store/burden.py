@@ -12,7 +12,8 @@ from labcue.clinical.chart import Chart
 from labcue.clinical.results import ALWAYS, NEVER
 from labcue.clinical.snapshot import Snapshot
 from labcue.model_store.bundle import Bundle
-from labcue.model_store.timeline import LEVELS, Era, Timeline
+from labcue.model_store.manifest import Manifest
+from labcue.model_store.timeline import Era, Timeline, levels
 
 # The share of results at each end of the history that is left out of the daily figures, so that a stray date adds
 # no quiet years.
@@ -21,7 +22,8 @@ STRAYS = 0.01
 
 @dataclass
 class Burden:
-    rules: str
+    service: str
+    names: tuple[str, ...]
     # Each by day. A patient counts on a day on which a result of theirs was assessed.
     patient_days: Counter[date] = field(default_factory=Counter)
     alerts: Counter[date] = field(default_factory=Counter)
@@ -29,6 +31,10 @@ class Burden:
     # Alerts by the highest level that they reached.
     levels: Counter[str] = field(default_factory=Counter)
     patients: Counter[str] = field(default_factory=Counter)
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "Burden":
+        return cls(manifest.name, levels(manifest))
 
     def add(self, chart: Chart, bundle: Bundle, zone: tzinfo, *, all_levels: bool) -> None:
         def day(time: datetime) -> date:
@@ -40,7 +46,7 @@ class Burden:
         self.patients.update(assessed=bool(timeline.signals), alerted=bool(episodes))
         for episode in episodes:
             self.alerts[day(min(signal.known for signal in episode.signals))] += 1
-            self.levels[LEVELS[self.rules][episode.peak.rank - 1]] += 1
+            self.levels[self.names[episode.peak.rank - 1]] += 1
             rank = 0
             for signal in sorted(episode.signals, key=lambda signal: signal.known):
                 is_loud = (all_levels or signal.rank >= NOTIFIED_FROM) and not Snapshot(chart, signal.known).has(
@@ -69,7 +75,7 @@ class Burden:
             "patients": self.patients["assessed"],
             "patients_alerted": self.patients["alerted"],
             "patient_days": self.patient_days.total(),
-            "levels": {level: self.levels[level] for level in LEVELS[self.rules]},
+            "levels": {level: self.levels[level] for level in self.names},
         }
         # As with a de-identified export, whose patients are each moved by years.
         summary["is_sparse"] = summary["days_with_results"] < len(days) / 10

@@ -12,6 +12,7 @@ from labcue.clinical.populations import EXCLUSIONS
 FORMAT_VERSION = 1
 QUANTILES = (0.01, 0.05, 0.15, 0.25, 0.35, 0.45, 0.5, 0.55, 0.65, 0.75, 0.85, 0.95, 0.99)
 
+Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]{0,63}$")]
 Level = Literal["elevated", "high"]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
@@ -46,9 +47,9 @@ class InputSpec(Record):
 
     @model_validator(mode="after")
     def _is_registered(self) -> Self:
-        if (known := INPUTS.get(self.name)) is None:
+        if self.name not in INPUTS:
             raise ValueError(f"a chart holds no input {self.name!r}")
-        if known.unit != self.unit:
+        if (known := INPUTS[self.name]).unit != self.unit:
             raise ValueError(f"{self.name} comes in {known.unit}, not {self.unit}")
         if known.analytes and self.max_age_hours is None:
             raise ValueError(f"{self.name} needs max_age_hours")
@@ -151,17 +152,18 @@ class Recalibration(Record):
     slope: float = Field(gt=0)
     rows: int
     events: int
-    event_rate: Probability
 
 
 class Manifest(Selection):
     format_version: Literal[1]
-    name: str = Field(pattern=r"^[a-z][a-z0-9-]{0,63}$")
+    name: Name
     version: str = Field(pattern=r"^[0-9A-Za-z.+-]{1,64}$")
     title: str
     outcome: str
     horizon_hours: float = Field(gt=0)
     population: str
+    # What the card of a model without rules says to do.
+    advice: str | None = None
     # The clinical rules that go with the model.
     rules: Literal["sepsis", "kidney", "mortality"] | None = None
     # Inputs that only make sense changed together, by the name that an explanation gives them.
@@ -169,6 +171,8 @@ class Manifest(Selection):
     thresholds: list[Threshold] = []
     performance: list[Evaluation]
     training: Training
+    # Where that is not the training's events over its rows, as with censoring or weights.
+    event_share: Probability | None = None
     recalibration: Recalibration | None = None
     sketches: list[Sketch] = []
     limits: list[str] = []
@@ -178,7 +182,13 @@ class Manifest(Selection):
 
     @property
     def event_rate(self) -> float:
-        return self.recalibration.event_rate if self.recalibration else self.training.events / self.training.rows
+        return self.event_share or self.training.events / self.training.rows
+
+    @property
+    def may_be_chance(self) -> bool:
+        """Unless its first held-out AUROC has an interval above that of a coin."""
+        auroc = next((e.metrics["auroc"] for e in self.performance if "auroc" in e.metrics), None)
+        return not (auroc and auroc.ci and auroc.ci[0] > 0.5)
 
     def threshold(self, level: Level) -> Threshold:
         return next(threshold for threshold in self.thresholds if threshold.level == level)

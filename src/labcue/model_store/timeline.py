@@ -1,8 +1,8 @@
-"""A chart replayed: what the sepsis model and the AKI rule said each time that a result became known."""
+"""A chart replayed: what a model, or the AKI rule, said each time that a result became known."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from msgspec import structs
@@ -11,18 +11,30 @@ from labcue.clinical import aki, alerts
 from labcue.clinical.alerts import Alert, Signal
 from labcue.clinical.chart import Chart
 from labcue.clinical.kidney import KidneyFindings, silenced_by
-from labcue.clinical.populations import FRESH_COUNT
 from labcue.clinical.results import NEVER, Result, Standing
 from labcue.clinical.snapshot import Snapshot
 from labcue.model_store.assess import assess
 from labcue.model_store.assessment import Assessment
 from labcue.model_store.bundle import Bundle
 from labcue.model_store.levels import RANK
+from labcue.model_store.manifest import Manifest
 from labcue.model_store.moments import moments
 
-# By a bundle's rules: how long a signal stands, and the name of each rank from 1.
-LASTS = {"sepsis": FRESH_COUNT, "kidney": aki.WEEK}
-LEVELS = {"sepsis": ("elevated", "high"), "kidney": ("stage 1", "stage 2", "stage 3")}
+LONGEST = aki.WEEK
+
+
+def lasts(manifest: Manifest) -> timedelta:
+    """How long a signal stands."""
+    return LONGEST if manifest.rules == "kidney" else min(LONGEST, *(spec.max_age for spec in manifest.needed_results))
+
+
+def levels(manifest: Manifest) -> tuple[str, ...]:
+    """The name of each rank from 1."""
+    return ("stage 1", "stage 2", "stage 3") if manifest.rules == "kidney" else ("elevated", "high")
+
+
+def can_be_watched(manifest: Manifest) -> bool:
+    return manifest.rules != "mortality" and bool(manifest.needed_results)
 
 
 class Era(NamedTuple):
@@ -47,12 +59,13 @@ class Timeline:
 
     def __init__(self, chart: Chart, eras: Sequence[Era], since: datetime, now: datetime) -> None:
         self._chart, self._eras, self._since, self._now = chart, eras, since, now
-        self._rules = eras[-1].bundle.manifest.rules or ""
+        self.manifest = eras[-1].bundle.manifest
+        self._is_aki = self.manifest.rules == "kidney"
         self._corrected: dict[str, datetime] = {}
         self.signals = dict(self._replay(self._redated(lambda result: result.standing is Standing.CORRECTED)))
 
     def episodes(self) -> list[alerts.Episode]:
-        return alerts.episodes(list(self.signals), self._chart.visits, LASTS[self._rules])
+        return alerts.episodes(list(self.signals), self._chart.visits, lasts(self.manifest))
 
     def uphold(self, standing: Sequence[Alert]) -> None:
         """Adds what the draws of these alerts say as of their own time.
@@ -94,13 +107,13 @@ class Timeline:
             times = sorted(
                 t for t in self._times(chart, bundle) if max(start, self._since) <= t <= self._now and t < end
             )
-            for at, rank, risk, results in (_scores if self._rules == "sepsis" else _injuries)(chart, bundle, times):
+            for at, rank, risk, results in (_injuries if self._is_aki else _scores)(chart, bundle, times):
                 # A correction is news when it comes.
                 known = max([at, *(self._corrected.get(result.source, at) for result in results)])
                 yield Signal(results[0].time if results else at, known, rank), Moment(chart, bundle, at, risk)
 
     def _times(self, chart: Chart, bundle: Bundle) -> set[datetime]:
-        if self._rules != "sepsis":
+        if self._is_aki:
             return {result.known for result in chart.results.get("creatinine", ())}
         markers = [r.known for spec in bundle.manifest.inputs if spec.marker for r in chart.results.get(spec.name, ())]
         return {*moments(chart, bundle.manifest, self._now), *markers}
@@ -125,5 +138,7 @@ def evidence(assessment: Assessment) -> list[Result]:
     """The results that a signal rests on, its own draw first."""
     if isinstance(findings := assessment.findings, KidneyFindings):
         return [findings.injury.creatinine] if findings.injury else []
-    specs = [*assessment.manifest.needed_results, *(spec for spec in assessment.manifest.inputs if spec.marker)]
-    return [r for spec in specs if assessment.score and (r := assessment.selected.results.get(spec.name))]
+    manifest, results = assessment.manifest, assessment.selected.results if assessment.score else {}
+    needed = [results[spec.name] for spec in manifest.needed_results if spec.name in results]
+    markers = [results[spec.name] for spec in manifest.inputs if spec.marker and spec.name in results]
+    return [*sorted(needed, key=lambda result: result.time, reverse=True), *markers]

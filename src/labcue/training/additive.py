@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit
 
@@ -33,7 +34,7 @@ class Additive:
 
 def fit_additive(x: Floats, y: Floats, weights: Floats, *, directions: Sequence[int], penalty: float) -> Additive:
     """`directions` is 1 or -1 for an input that may only raise or only lower the risk."""
-    edges = [np.unique(np.nanquantile(column, KNOTS).astype(np.float32)) for column in x.T]
+    edges = [_knots(column[~np.isnan(column)]) for column in x.T]
     columns = np.repeat(np.arange(len(edges)), [len(edge) - 1 for edge in edges])
     starts = np.concatenate([edge[:-1] for edge in edges]).astype(np.float64)
     widths = np.concatenate([np.diff(edge) for edge in edges]).astype(np.float64)
@@ -53,6 +54,12 @@ def fit_additive(x: Floats, y: Floats, weights: Floats, *, directions: Sequence[
     options = {"maxiter": 2000, "ftol": 1e-12}
     theta = minimize(loss, np.zeros(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
     return Additive(columns, starts, widths, means, theta[1:], float(theta[0]))
+
+
+def _knots(values: Floats) -> NDArray[np.float32]:
+    knots = np.unique(np.quantile(values if len(values) else [0], KNOTS).astype(np.float32))
+    # A rare yes lies beyond every quantile.
+    return np.unique(np.array([values.min(), values.max()], np.float32)) if len(knots) == 1 and len(values) else knots
 
 
 def _ramps(x: Floats, columns: Ints, starts: Floats, widths: Floats) -> Floats:

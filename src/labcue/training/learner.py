@@ -58,6 +58,10 @@ class Model:
     def predict(self, x: Floats) -> Floats:
         return np.asarray(expit(self.calibration(self.raw_logit(x))))
 
+    def splits(self) -> set[tuple[int, float]]:
+        found = self.trees.get_booster().trees_to_dataframe().dropna(subset="Split")
+        return {(int(name.removeprefix("f")), split) for name, split in zip(found.Feature, found.Split, strict=True)}
+
 
 def with_ratios(x: Floats, ratios: Sequence[Ratio]) -> Floats:
     """In float32 and in the graph's order of operations, so that both fall on the same side of a split."""

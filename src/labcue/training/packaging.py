@@ -1,6 +1,7 @@
 """From a fitted model and its figures to a bundle."""
 
 import hashlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ def package(
         inputs=inputs,
         format_version=FORMAT_VERSION,
         version=f"{release}+{hashlib.sha256(onnx).hexdigest()[:8]}",
-        test_vectors=_test_vectors(model, inputs),
+        test_vectors=made_up_vectors(model.predict, inputs),
         sketches=[sketch_of(names, rows[names].to_numpy(np.float64).tolist()) for names in telling],
         **description,
     )
@@ -57,14 +58,14 @@ def quantiles(values: "pd.Series[float]") -> dict[float, float]:
     return {level: rounded(values.quantile(level, interpolation="nearest")) for level in QUANTILES}
 
 
-def _test_vectors(model: Model, inputs: list[InputSpec]) -> list[TestVector]:
+def made_up_vectors(predict: Callable[[Floats], Floats], inputs: list[InputSpec]) -> list[TestVector]:
     """Made up from the quantiles, so that a bundle holds no patient's row. The risks are the native model's."""
     columns = [item for item in inputs if item.marker is None]
     rng = np.random.default_rng(0)
-    rows: Floats = np.column_stack([rng.choice(list(item.quantiles.values()), size=12) for item in columns])
+    rows: Floats = np.column_stack([rng.choice(list(item.quantiles.values()) or [np.nan], size=12) for item in columns])
     optional = np.array([not item.required for item in columns])
     rows[optional & (rng.random(rows.shape) < np.linspace(0, 1, len(rows))[:, None])] = np.nan
     return [
         TestVector(inputs=[None if np.isnan(value) else value for value in row], risk=float(f"{risk:.6g}"))
-        for row, risk in zip(rows.tolist(), model.predict(rows), strict=True)
+        for row, risk in zip(rows.tolist(), predict(rows), strict=True)
     ]

@@ -1,20 +1,31 @@
 """The check that an exported graph equals the model that was trained."""
 
+from collections.abc import Sequence
+from typing import Protocol
+
 import numpy as np
 
 from labcue.errors import ExportError
 from labcue.model_store.runtime import Graph
 from labcue.training.arrays import Floats
-from labcue.training.learner import Model
 
-SAMPLE = 5000
+SAMPLE, MOST_SPLITS = 5000, 3000
 # Relative, since a sepsis risk is far below any useful absolute tolerance.
 TOLERANCE = 1e-4
 
 
-def check_parity(onnx: bytes, model: Model, x: Floats, rng: np.random.Generator) -> None:
+class Exported(Protocol):
+    def predict(self, x: Floats) -> Floats: ...
+
+    def splits(self) -> set[tuple[int, float]]: ...
+
+
+def check_parity(
+    onnx: bytes, model: Exported, x: Floats, rng: np.random.Generator, optional: Sequence[bool] | bool = True
+) -> None:
+    """`optional` says of each input whether it can be missing."""
     graph = Graph(onnx)
-    for kind, rows in _probes(model, x, rng).items():
+    for kind, rows in _probes(model, x, rng, optional).items():
         native = model.predict(rows)
         difference = np.max(np.abs(graph.predict(rows) - native) / native)
         if not difference <= TOLERANCE:
@@ -24,21 +35,20 @@ def check_parity(onnx: bytes, model: Model, x: Floats, rng: np.random.Generator)
             )
 
 
-def _probes(model: Model, x: Floats, rng: np.random.Generator) -> dict[str, Floats]:
+def _probes(model: Exported, x: Floats, rng: np.random.Generator, optional: Sequence[bool] | bool) -> dict[str, Floats]:
     sample = x[rng.integers(len(x), size=SAMPLE)]
-    blanked = np.where(rng.random(sample.shape) < 0.3, np.nan, sample)
+    blanked = np.where((rng.random(sample.shape) < 0.3) & optional, np.nan, sample)
 
-    splits = model.trees.get_booster().trees_to_dataframe().dropna(subset="Split")
+    splits = sorted(split for split in model.splits() if split[0] < x.shape[1])
     on_splits = []
-    for feature, split in sorted(set(zip(splits.Feature, splits.Split, strict=True))):
-        if (column := int(feature.removeprefix("f"))) < x.shape[1]:
-            point = np.float32(split)
-            for value in (np.nextafter(point, np.float32(-np.inf)), point):
-                rows = sample[rng.integers(SAMPLE, size=8)]
-                rows[:, column] = value
-                on_splits.append(rows)
+    for column, split in splits[:: len(splits) // MOST_SPLITS + 1]:
+        point = np.float32(np.clip(split, -1e30, 1e30))
+        for value in (np.nextafter(point, np.float32(-np.inf)), point, np.nextafter(point, np.float32(np.inf))):
+            rows = sample[rng.integers(SAMPLE, size=8)]
+            rows[:, column] = value
+            on_splits.append(rows)
     return {
         "training rows": sample,
-        "missing inputs": np.vstack([blanked, np.full(x.shape[1], np.nan)]),
+        "missing inputs": np.vstack([blanked, np.where(optional, np.nan, sample[0])]),
         "split points": np.vstack([sample[:1], *on_splits]),
     }

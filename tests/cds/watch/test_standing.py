@@ -145,7 +145,7 @@ def test_a_count_that_stays_incomplete_is_listed_as_not_assessed(watch):
     watch.draw(mcv=None)
     watch.poll()
     [notice] = watch.query(lambda db: review_log.listed(db, "poll", NOW - timedelta(days=1)))
-    assert notice["summary"] == "Sepsis not assessed: the blood count lacks MCV."
+    assert notice["summary"] == "Sepsis not assessed: the draw lacks MCV."
 
 
 def test_a_creatinine_that_is_filed_two_days_late_raises_its_alert(watch, server):

@@ -21,9 +21,11 @@ def mortality_cards(assessment: Assessment, findings: MortalityFindings, zone: t
         threshold = assessment.manifest.threshold("elevated")
         ground = f"the risk of {assessment.manifest.outcome} is about {percent(score.risk)}"
         how_sure = (
-            f"In the model's cohort, about 1 in {1 / threshold.ppv.value:.0f} of those at {threshold.risk:.0%} or more "
-            "died. The model does not know dementia or frailty."
+            f"In the model's cohort, about 1 in {1 / threshold.ppv.value:.0f} of those at "
+            f"{percent(threshold.risk)} or more died."
         )
+        if "condition:dementia" not in assessment.manifest.by_name:
+            how_sure += " The model does not know dementia or frailty."
         # A risk that has grown by half ends an override.
         grades["risk"] = log(score.risk, 1.5)
     else:

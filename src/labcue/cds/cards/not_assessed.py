@@ -3,7 +3,8 @@
 from datetime import tzinfo
 
 from labcue.cds.cards import evidence
-from labcue.cds.cards.card import Card, paragraphs, section
+from labcue.cds.cards.card import LONGEST_SUMMARY, Card, paragraphs, section
+from labcue.cds.cards.generic import topic_of
 from labcue.cds.cards.wording import label, when
 from labcue.clinical.results import Fault, Result, SetAside
 from labcue.model_store.assessment import Assessment
@@ -36,7 +37,8 @@ def not_assessed_cards(assessment: Assessment, subject: str, zone: tzinfo) -> li
     unread: list[SetAside | Result] = [*entries, *assessment.piecemeal]
     grades = dict.fromkeys([cause, *(f"{item.source} {item.time}" for item in unread)], 1)
     summary = f"{subject} not assessed{scope}: {cause}."
-    return [Card(f"{assessment.manifest.rules}notassessed", "info", summary, detail, grades)]
+    topic = f"{assessment.manifest.rules or topic_of(assessment.manifest.name)}notassessed"
+    return [Card(topic, "info", summary[:LONGEST_SUMMARY], detail, grades)]
 
 
 def _line(entry: SetAside, zone: tzinfo) -> str:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from labcue.cds.cards.card import Card, Course
 from labcue.cds.cards.drafts import draft_cards
+from labcue.cds.cards.generic import generic_cards
 from labcue.cds.cards.kidney import kidney_cards
 from labcue.cds.cards.mortality import mortality_cards
 from labcue.cds.cards.not_assessed import not_assessed_cards
@@ -15,7 +16,6 @@ from labcue.clinical.kidney import KidneyFindings
 from labcue.clinical.mortality import MortalityFindings
 from labcue.clinical.plan import Plan
 from labcue.clinical.sepsis import SepsisFindings
-from labcue.errors import BundleError
 from labcue.model_store.assessment import Assessment
 from labcue.model_store.selection import Status
 
@@ -56,5 +56,8 @@ def _standing(assessment: Assessment, zone: tzinfo, *, clinician: bool) -> list[
         case MortalityFindings():
             return mortality_cards(assessment, findings, zone) if clinician else []
         case _:
-            raise BundleError(f"the model {assessment.manifest.name} names no rules, and so has no cards")
+            subject, cards = assessment.manifest.title[:40], generic_cards(assessment, zone)
+            applies = assessment.status is not Status.NOT_APPLICABLE
+            if not clinician:
+                return []
     return cards + not_assessed_cards(assessment, subject, zone) if applies else cards

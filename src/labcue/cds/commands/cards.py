@@ -8,7 +8,7 @@ import typer
 
 from labcue.cds.commands.options import Config
 from labcue.cds.output import history
-from labcue.cds.settings import ServiceId, load_settings
+from labcue.cds.settings import load_settings
 from labcue.errors import InputError
 
 
@@ -20,7 +20,7 @@ class Format(StrEnum):
 def cards(
     card: Annotated[UUID | None, typer.Argument(help="Explain the card with this uuid.")] = None,
     patient: Annotated[str | None, typer.Option(metavar="ID")] = None,
-    service: ServiceId | None = None,
+    service: str | None = None,
     every: Annotated[bool, typer.Option("--all", help="Also the calls that had no card.")] = False,
     limit: Annotated[int, typer.Option(min=1, max=1_000_000, help="Of calls, newest first.")] = 50,
     format: Format = Format.table,

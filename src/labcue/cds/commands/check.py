@@ -36,7 +36,7 @@ def check(
     config: Config = None,
 ) -> None:
     """Show what a source offers each model, what is unmapped, and who would get no score."""
-    from labcue.cds.catalog import SERVICES, find_bundles
+    from labcue.cds.catalog import find_bundles
     from labcue.cds.checking import live, tables
     from labcue.cds.checking.code_map import code_map
     from labcue.cds.checking.survey import Survey
@@ -45,9 +45,10 @@ def check(
     from labcue.connectors.cohort.subjects import Reading
     from labcue.connectors.cohort.workers import Workers
     from labcue.connectors.tables.columns import load_columns
+    from labcue.model_store.needs import analytes_of
 
     settings, now, what = load_settings(config), clock(), "patients"
-    bundles = find_bundles(model or list(SERVICES), settings)
+    bundles = find_bundles(model or settings.service_ids, settings)
     if map and map.exists():
         raise SettingsError(f"--map {map} is already there, and may have been filled in")
     if inputs[0].lower().startswith(("http://", "https://")) and len(inputs) == 1:
@@ -57,7 +58,9 @@ def check(
         )
         survey = Survey.of(subjects, bundles, clock())
     else:
-        source = Source.of([Path(name) for name in inputs], Reading(settings.site, now, load_columns(columns)))
+        analytes = analytes_of(bundle.manifest for bundle in bundles)
+        reading = Reading(settings.site, now, load_columns(columns), analytes=analytes, reads_all=True)
+        source = Source.of([Path(name) for name in inputs], reading)
         with source.split(Workers(terminal.track, cores=cores, cluster=cluster)) as cohort:
             survey, ledger, what = Survey(), cohort.ledger, "rows" if source.is_wide else what
             for part in cohort.map(partial(Survey.of, bundles=bundles, now=now), "Checking"):

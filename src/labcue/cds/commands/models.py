@@ -16,7 +16,7 @@ from labcue.cds.commands.options import Config, clock
 from labcue.cds.output import terminal
 from labcue.cds.output.model_card import model_card
 from labcue.cds.output.records import instant
-from labcue.cds.settings import ServiceId, load_settings
+from labcue.cds.settings import load_settings
 from labcue.errors import SettingsError
 from labcue.model_store.bundle import load_bundle
 
@@ -56,7 +56,7 @@ def models(context: typer.Context, config: Config = None) -> None:
 @app.command()
 def show(
     context: typer.Context,
-    name: Annotated[str, typer.Argument(help="sepsis, kidney, mortality or a bundle's folder.")],
+    name: Annotated[str, typer.Argument(help="A service's name, or a bundle's folder.")],
     config: Config = None,
 ) -> None:
     """Check a bundle and print its model card. Into a pipe or a file, it goes as Markdown."""
@@ -78,7 +78,7 @@ def promote(context: typer.Context, folder: Folder, config: Config = None) -> No
 
 
 @app.command()
-def rollback(context: typer.Context, service: ServiceId, config: Config = None) -> None:
+def rollback(context: typer.Context, service: str, config: Config = None) -> None:
     """Undo a service's last promotion."""
     _change(config or context.obj, lambda desk: desk.roll_back(service))
 
@@ -97,7 +97,7 @@ def attach(
 
 
 @app.command()
-def detach(context: typer.Context, service: ServiceId, config: Config = None) -> None:
+def detach(context: typer.Context, service: str, config: Config = None) -> None:
     """Withdraw the validation of the bundle in use."""
     _change(config or context.obj, lambda desk: desk.detach(service))
 
@@ -110,13 +110,13 @@ def shadow(context: typer.Context, folder: Folder, config: Config = None) -> Non
 
 
 @app.command()
-def unshadow(context: typer.Context, service: ServiceId, config: Config = None) -> None:
+def unshadow(context: typer.Context, service: str, config: Config = None) -> None:
     """Stop a service's shadow."""
     _change(config or context.obj, lambda desk: desk.stop_shadow(service))
 
 
 @app.command()
-def compare(context: typer.Context, service: ServiceId, format: Format = Format.table, config: Config = None) -> None:
+def compare(context: typer.Context, service: str, format: Format = Format.table, config: Config = None) -> None:
     """Show what a service's last shadow said, beside the model that was in use."""
     from labcue.cds.catalog import current_catalog
     from labcue.cds.database import model_log
@@ -181,7 +181,7 @@ def _change(config: Path | None, step: Callable[["Desk"], list[str]]) -> None:
 
     def change(connection: Connection) -> list[str]:
         catalog.read(connection)
-        return step(Desk(connection, catalog, clock()))
+        return step(Desk(connection, catalog, settings, clock()))
 
     with closing(Store(settings.database)) as store:
         lines = store.transact(change)

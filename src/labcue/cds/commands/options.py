@@ -46,11 +46,11 @@ def when(text: str, now: datetime, site: Site) -> When:
 
 
 @contextmanager
-def train_extra() -> Iterator[None]:
+def train_extra(extra: str = "train") -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise SettingsError(f"this needs {error.name}: install labcue with its `train` extra") from None
+        raise SettingsError(f"this needs {error.name}: install labcue with its `{extra}` extra") from None
 
 
 def for_server(settings: Settings, url: str | None) -> Settings:

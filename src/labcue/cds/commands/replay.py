@@ -16,7 +16,7 @@ from labcue.connectors.site import Site
 from labcue.errors import InputError, SettingsError
 from labcue.model_store.bundle import Bundle
 from labcue.model_store.burden import Burden
-from labcue.model_store.timeline import LEVELS
+from labcue.model_store.timeline import can_be_watched
 
 if TYPE_CHECKING:
     from labcue.connectors.cohort.subjects import Subject
@@ -30,7 +30,8 @@ class Format(StrEnum):
 def replay(
     inputs: Inputs,
     model: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="sepsis, kidney or a bundle's folder. Default: both.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A service's name or a bundle's folder. Default: all that are watched."),
     ] = None,
     format: Annotated[Format, typer.Option(help="jsonl has a line for each day with a result.")] = Format.table,
     columns: ColumnsFile = None,
@@ -48,9 +49,9 @@ def replay(
     from labcue.model_store.needs import analytes_of
 
     settings = load_settings(config)
-    bundles = find_bundles(model or list(LEVELS), settings)
-    if any(bundle.manifest.rules not in LEVELS for bundle in bundles):
-        raise SettingsError("only sepsis and kidney models raise alerts")
+    bundles = find_bundles(model or settings.watched, settings)
+    if not all(can_be_watched(bundle.manifest) for bundle in bundles):
+        raise SettingsError("only a model that requires a result raises alerts")
     reading = Reading(settings.site, clock(), load_columns(columns), analytes=analytes_of(b.manifest for b in bundles))
     if (source := Source.of(inputs, reading)).is_wide:
         raise InputError("a replay needs each patient's history: FHIR or a long table, and not a wide one")
@@ -65,7 +66,7 @@ def replay(
 
 
 def _shard(subjects: Iterator["Subject"], bundles: list[Bundle], site: Site, all_levels: bool) -> list[Burden]:
-    burdens = [Burden(bundle.manifest.rules or "") for bundle in bundles]
+    burdens = [Burden.of(bundle.manifest) for bundle in bundles]
     for subject in subjects:
         for burden, bundle in zip(burdens, bundles, strict=True):
             burden.add(subject.chart, bundle, site.timezone or UTC, all_levels=all_levels)
@@ -76,7 +77,7 @@ def _write_days(burdens: list[Burden]) -> None:
     for burden in burdens:
         for day, patients in sorted(burden.patient_days.items()):
             counts = {"patients": patients, "alerts": burden.alerts[day], "notifications": burden.notifications[day]}
-            print(json.dumps({"service": burden.rules, "day": str(day), **counts}))
+            print(json.dumps({"service": burden.service, "day": str(day), **counts}))
 
 
 def _write_summary(burdens: list[Burden]) -> None:
@@ -84,15 +85,15 @@ def _write_summary(burdens: list[Burden]) -> None:
     for burden in burdens:
         if (summary := burden.summary()) is None:
             notes.append(
-                f"{burden.rules}: no result could be assessed, so nothing is known of its alerts; see `labcue check`."
+                f"{burden.service}: no result could be assessed, so nothing is known of its alerts; see `labcue check`."
             )
             continue
         for kind in ("alerts", "notifications"):
             its = summary[kind]
             daily = ("too few days",) * 2 if summary["is_sparse"] else (f"{its['a_day']:.2f}", its["busy_day"])
-            rows.append((burden.rules, kind, f"{its['total']:,}", *daily, f"{its['per_100_patient_days']:.1f}"))
+            rows.append((burden.service, kind, f"{its['total']:,}", *daily, f"{its['per_100_patient_days']:.1f}"))
         notes.append(
-            f"{burden.rules}: {summary['patients_alerted']:,} of {summary['patients']:,} patients had an alert. "
+            f"{burden.service}: {summary['patients_alerted']:,} of {summary['patients']:,} patients had an alert. "
             f"{summary['days_with_results']:,} of {summary['days']:,} days had a result."
         )
     console.print(

@@ -26,7 +26,7 @@ def score(
     inputs: Inputs,
     model: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="sepsis, kidney, mortality or a bundle's folder. Default: all."),
+        typer.Option(metavar="NAME", help="A service's name or a bundle's folder. Default: all."),
     ] = None,
     at: Annotated[
         str,
@@ -44,7 +44,7 @@ def score(
     config: Config = None,
 ) -> None:
     """Score the patients in FHIR files or tables."""
-    from labcue.cds.catalog import SERVICES, find_bundles
+    from labcue.cds.catalog import find_bundles
     from labcue.cds.output.files import output_file
     from labcue.cds.output.scores import FORMATS
     from labcue.cds.output.tally import show_totals
@@ -57,7 +57,7 @@ def score(
     from labcue.model_store.needs import analytes_of
 
     settings, now = load_settings(config), clock()
-    time, bundles = when(at, now, settings.site), find_bundles(model or list(SERVICES), settings)
+    time, bundles = when(at, now, settings.site), find_bundles(model or settings.service_ids, settings)
     format = format or Format.__members__.get(out.suffix.lower()[1:] if out else "", Format.table)
     if out and out.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise SettingsError("--out: labcue writes no workbook; give a name that ends in .csv")

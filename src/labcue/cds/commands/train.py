@@ -1,36 +1,91 @@
 """labcue train"""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from labcue.cds.commands.options import Config, train_extra
+from labcue.cds.commands import questions as q
+from labcue.cds.commands.options import Cluster, ColumnsFile, Config, Cores, train_extra
 from labcue.cds.output import terminal
 from labcue.cds.output.model_card import model_card
-from labcue.cds.settings import ServiceId, load_settings
-from labcue.errors import InputError
-from labcue.model_store.bundle import require_free, save_bundle
+from labcue.cds.settings import load_settings
+from labcue.errors import InputError, SettingsError
+from labcue.model_store.bundle import load_bundle, require_free, save_bundle
 
 FOLDERS = {"sepsis": "sbc", "kidney": "nhanes", "mortality": "nhanes"}
 
 
 def train(
-    recipe: ServiceId,
-    data: Annotated[Path, typer.Option(metavar="DIR", help="The raw files, or a folder with sbc/ and nhanes/.")],
+    recipe: Annotated[str, typer.Argument(help="A TOML file, or sepsis, kidney, mortality or mortality-full.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the bundle.")],
-    seed: Annotated[int, typer.Option(min=0, max=2**30)] = 0,
+    inputs: Annotated[list[Path] | None, typer.Argument(metavar="[INPUT]...", help="Your cohort.")] = None,
+    outcome: Annotated[str | None, typer.Option(metavar="COLUMN|RULE", help="As for validate.")] = None,
+    learner: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="In place of the recipe's. May be repeated, or `all`.")
+    ] = None,
+    onnx: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Wrap and measure this model, and fit none.")
+    ] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="In place of INPUT: a bundled model's public files.")
+    ] = None,
+    seed: q.Seed = 0,
+    at: q.At = "each",
+    outcomes: q.Outcomes = None,
+    only_cases: q.OnlyCases = False,
+    follow_up: q.FollowUp = None,
+    competing: q.Competing = None,
+    until: q.Until = None,
+    by: q.By = None,
+    baseline: q.Baseline = None,
+    title: q.Title = None,
+    weight: q.Weight = None,
+    stratum: q.Stratum = None,
+    psu: q.Psu = None,
+    columns: ColumnsFile = None,
+    cores: Cores = None,
+    cluster: Cluster = None,
     config: Config = None,
 ) -> None:
-    """Train a model from its public cohort, measure it, and write its bundle."""
-    load_settings(config)
+    """Train a model on your cohort or a public one, measure it, and write its bundle."""
+    options, settings = locals(), load_settings(config)
+    require_free(out)
+    if data and not (inputs or outcome or learner or onnx) and recipe in FOLDERS:
+        return _from_public_files(recipe, data, out, seed)
+    if data or not (inputs and outcome):
+        raise SettingsError(f"give INPUT and --outcome; or, to make {', '.join(FOLDERS)} again, --data alone")
+    from labcue.cds.output.files import output_folder
+
+    with train_extra():
+        from labcue.training.learners import registry
+        from labcue.training.site import bundling, run, training, wrapping
+        from labcue.training.site.recipe import load_recipe
+    own = load_recipe(recipe)
+    own.learners = list(registry.LEARNERS) if learner == ["all"] else list(dict.fromkeys(learner or own.learners))
+    registry.require(own.learners)
+    method: run.Method = partial(training.train, seed=seed, progress=terminal.track)
+    if onnx:
+        method = partial(wrapping.measured, wrapping.wrapped(onnx, own))
+    elif wrong := [name for name, its in own.inputs.items() if its.unit or its.missing is not None]:
+        raise SettingsError(f"inputs.{wrong[0]}: `unit` and `missing` are for a model that is wrapped with --onnx")
+    job = q.job_for(bundling.unfitted(own), settings, options)
+    with output_folder(out) as draft, job.running() as cohort:
+        findings = run.build(cohort, own, method, draft, title=title, seed=seed, fits=not onnx)
+        (draft / "model-card.md").write_text(model_card(load_bundle(draft).manifest), "utf-8")
+    q.show(findings, out)
+    return q.say_how_to_serve(out)
+
+
+def _from_public_files(recipe: str, data: Path, out: Path, seed: int) -> None:
     with train_extra():
         from labcue.training.recipes import kidney, mortality, sepsis
-    require_free(out)
     if not data.is_dir():
         raise InputError(f"--data {data} is not a folder")
     folder = data / FOLDERS[recipe] if (data / FOLDERS[recipe]).is_dir() else data
-    recipes = {"sepsis": sepsis, "kidney": kidney, "mortality": mortality}
-    manifest, onnx = recipes[recipe].train(folder, seed, terminal.track)
+    manifest, onnx = {"sepsis": sepsis, "kidney": kidney, "mortality": mortality}[recipe].train(
+        folder, seed, terminal.track
+    )
     typer.echo(model_card(save_bundle(out, manifest, onnx).manifest), nl=False)
     typer.echo(f"Wrote {out}", err=True)

@@ -12,7 +12,7 @@ from labcue.cds.database import model_log
 from labcue.cds.database.schema import alerts, audit, events, outbox, patients
 from labcue.cds.output.records import instant
 from labcue.clinical.alerts import OPEN, REARM, UNSEEN, Status
-from labcue.model_store.timeline import LASTS
+from labcue.model_store.timeline import LONGEST
 
 Json = dict[str, Any]
 
@@ -71,6 +71,7 @@ def announce(
         "status": alert.status,
         "drawn": instant(alert.last),
         **{key: alert.body[key] for key in IN_PAYLOAD},
+        "outcome": alert.body["outcome"],
         "reason": detail.get("reason"),
     }
     if event not in UNSEEN:
@@ -130,7 +131,7 @@ def audit_trail(connection: Connection, limit: int) -> list[Json]:
 def purge(connection: Connection, before: datetime, channels: Collection[str]) -> None:
     """Never an alert that is open or has a message to send. Nor one so recent that its episode could raise it anew."""
     unsent = exists().where(outbox.c.alert == alerts.c.id, outbox.c.due.is_not(None), outbox.c.channel.in_(channels))
-    is_over = alerts.c.last < before - max(LASTS.values()) - REARM
+    is_over = alerts.c.last < before - LONGEST - REARM
     connection.execute(delete(alerts).where(alerts.c.changed < before, ~is_open(), ~unsent, is_over))
     has_alert = exists().where(alerts.c.patient == patients.c.id)
     connection.execute(delete(patients).where(patients.c.touched < before, patients.c.waiting.is_(None), ~has_alert))

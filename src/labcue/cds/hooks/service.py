@@ -56,7 +56,7 @@ class HookService:
         self._id, self._catalog, self._settings, self._http, self._journal = id, catalog, settings, http, journal
         self._own = settings.services.get(id, Service())
         self._queries: dict[str, list[Query]] = {}
-        self.hooks = HOOKS[id]
+        self.hooks = HOOKS.get(id, CHART_HOOKS)
 
     def discovery(self) -> list[Json]:
         bundle, queries = self._in_use()
@@ -64,7 +64,7 @@ class HookService:
         entry = {
             "id": self._id,
             "title": bundle.manifest.title,
-            "description": DESCRIPTIONS[self._id],
+            "description": DESCRIPTIONS.get(self._id, f"Flags a raised risk of {bundle.manifest.outcome}."),
             "prefetch": {query.key: query.template for query in queries},
             "usageRequirements": f"Send the prefetch whole, or a fhirAuthorization that can read {types}.",
         }

@@ -62,7 +62,7 @@ def _table_row(assessment: Assessment, _: int | None, zone: tzinfo | None) -> tu
         when(assessment.at, zone or UTC),
         assessment.manifest.name,
         _outcome(assessment),
-        " ".join(card.summary for card in cards_for(assessment, zone)) if assessment.findings else "",
+        " ".join(card.summary for card in cards_for(assessment, zone)),
         len(assessment.set_aside) or "",
     )
 

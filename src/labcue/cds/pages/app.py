@@ -64,6 +64,8 @@ def pages_app(
     sign_in = SignIn(url, Provider(own.oidc, http, clock, f"{url}/callback") if own.oidc else None, token, store, clock)
     drift, environment = Drift(b.manifest for b in catalog.bundles.values()), templates("labcue.cds.pages", zone)
 
+    environment.globals |= {"watched": settings.watched, "swept": settings.swept}
+
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.add_middleware(
         SessionMiddleware,

@@ -14,7 +14,7 @@ from labcue.cds.database import feed_log, model_log, review_log
 from labcue.cds.database.review_log import Review
 from labcue.cds.database.store import Store
 from labcue.cds.output.records import Json
-from labcue.cds.settings import ServiceId, Settings
+from labcue.cds.settings import Settings
 from labcue.cds.shadow import compare
 from labcue.cds.watch import snapshots
 from labcue.cds.watch.source import Source
@@ -27,7 +27,6 @@ from labcue.model_store.needs import needs_of
 
 log = logging.getLogger(__name__)
 
-SWEPT: tuple[ServiceId, ...] = ("kidney", "mortality")
 TRENDS = ("egfr", "uacr", "creatinine", "potassium", "hemoglobin")
 # Above every rank of a patient who was assessed.
 FAILED = 100
@@ -87,7 +86,9 @@ class Sweep:
             label, found = await self._assess(patient)
         except Exception as error:  # noqa: BLE001
             reason = str(error) if isinstance(error, FetchError) else failures.logged(error)
-            found = [Review(service, "sweep", FAILED, f"Not assessed: {reason}", {}) for service in SWEPT]
+            found = [
+                Review(service, "sweep", FAILED, f"Not assessed: {reason}", {}) for service in self._settings.swept
+            ]
 
         def save(connection: Connection) -> None:
             now = self._source.clock()
@@ -104,7 +105,7 @@ class Sweep:
     async def _assess(self, patient: str) -> tuple[Json, list[Review]]:
         """Each service fetches what it would in a hook call, so that both say the same."""
         site, found = self._source.site, []
-        for service in SWEPT:
+        for service in self._settings.swept:
             bundle, gathering = self._catalog.bundles[service], self._source.gathering(patient)
             await gathering.fetch(queries_for(needs_of(bundle.manifest), site))
             if passing := [error for error in gathering.failures if isinstance(error, PassingError)]:

@@ -22,7 +22,7 @@ from labcue.cds.database.store import Store
 from labcue.cds.settings import Settings
 from labcue.cds.watch.channels import channels_of
 from labcue.cds.watch.drift import Drift
-from labcue.cds.watch.look import WATCHED, Looker
+from labcue.cds.watch.look import Looker
 from labcue.cds.watch.outbox import Outbox
 from labcue.cds.watch.poll import Poll
 from labcue.cds.watch.source import Source
@@ -49,8 +49,8 @@ class Watcher:
         self._settings, self._clock, self.store = settings, clock, Store(settings.database)
         self._lease = timedelta(seconds=settings.watch.lease_seconds)
         source = Source(settings, http, clock)
-        self._silent = [str(service) for service in WATCHED if settings.is_silent(service)]
-        self._looker = looker = Looker(catalog, source, self._silent)
+        self._silent = [service for service in settings.watched if settings.is_silent(service)]
+        self._looker = looker = Looker(catalog, source, settings.watched, self._silent)
         self._poll = Poll(
             settings.watch,
             source,

@@ -38,7 +38,12 @@ class Source:
             return cls(inputs, list_files(inputs), [], reading)
         if len(tables) < len(inputs):
             raise InputError("give FHIR files or tables, and not both in one run")
-        return cls(inputs, tables, [Table(path, reading.columns, reading.site) for path in tables], reading)
+        return cls(
+            inputs,
+            tables,
+            [Table(path, reading.columns, reading.site, reading.analytes, reading.anchor) for path in tables],
+            reading,
+        )
 
     @property
     def is_wide(self) -> bool:

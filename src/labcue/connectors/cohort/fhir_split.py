@@ -91,7 +91,7 @@ def _jobs(files: list[Path], named: set[Path]) -> Iterator[list[Stretch]]:
 def _read(
     job: list[Stretch], reading: Reading, shards: int, scratch: Path
 ) -> tuple[Collector, list[tuple[int, Piece]]]:
-    collector, held = Collector(reading.site, reading.analytes), 0
+    collector, held = Collector(reading.site, None if reading.reads_all else reading.analytes), 0
     spilt: list[tuple[int, Piece]] = []
 
     def flush() -> None:

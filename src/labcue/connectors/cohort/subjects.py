@@ -21,8 +21,11 @@ class Reading:
     columns: Columns = field(default_factory=Columns)
     # The one time at which everyone is assessed, if there is one.
     at: datetime | None = None
-    # Other results need not be read. None for all.
-    analytes: frozenset[str] | None = None
+    # What the models read. Other results are passed over, unless it `reads_all`.
+    analytes: frozenset[str] = frozenset()
+    reads_all: bool = False
+    # A column by which to find the header of a table that names no patients.
+    anchor: str | None = None
 
 
 class Subject(NamedTuple):

@@ -9,7 +9,7 @@ from labcue.connectors.fhir.observations import STANDINGS, VOID_STATUSES
 from labcue.connectors.fhir.times import Span
 from labcue.connectors.site import Mapped
 from labcue.connectors.tables import cells
-from labcue.connectors.tables.table import LABS, Row, split_header
+from labcue.connectors.tables.table import Row, split_header
 
 STATUSES: dict[str, Standing | Fault] = {**STANDINGS, **VOID_STATUSES}
 
@@ -30,7 +30,9 @@ def results_of(row: Row, time: Span | None, ledger: Ledger) -> Iterator[Result |
 def _mapped(row: Row, ledger: Ledger) -> Mapped | None:
     system, _, code = (row.text("code") or "").rpartition("|")
     key, name = (system or row.text("system") or "", code), split_header(code)[0]
-    if mapped := row.table.codes.get(key) or (Mapped(LABS[name]) if name in LABS else None):
+    if mapped := row.table.codes.get(key) or (
+        Mapped(row.table.known_labs[name]) if name in row.table.known_labs else None
+    ):
         return mapped
     ledger.unread[key] += 1
     ledger.names.setdefault(key, (code, row.text("unit") or ""))

@@ -1,7 +1,7 @@
 """One table: what its columns are, and what a row of it holds."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date
 from functools import cached_property, lru_cache
@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from labcue.clinical.analytes import ANALYTES, MEASURED, Analyte
 from labcue.clinical.conditions import CONDITIONS
+from labcue.clinical.markers import own_marker
 from labcue.connectors.cohort.ledger import Code, Ledger
 from labcue.connectors.fhir.times import Span
 from labcue.connectors.site import Mapped, Site
@@ -56,9 +57,14 @@ def split_header(header: str) -> tuple[str, str | None]:
 
 
 class Table:
-    def __init__(self, path: Path, columns: Columns, site: Site) -> None:
+    def __init__(
+        self, path: Path, columns: Columns, site: Site, wanted: Collection[str] = (), anchor: str | None = None
+    ) -> None:
+        """`wanted` may name a site's own markers. With the column `anchor`, a table needs no `patient`."""
         self.path, self.site, self._options = path, site, columns
+        self.known_labs = LABS | {own.column: ANALYTES[name] for name in wanted if (own := own_marker(name))}
         self._renamed = {" ".join(theirs.casefold().split()): ours for theirs, ours in columns.columns.items()}
+        self._anchors = {"patient", *([self._ours(anchor)] if anchor else [])}
         self._sheet = find_sheet(path, columns, self._is_header)
         self._style = cells.Style()
         self.columns: dict[str, Column] = {}
@@ -66,20 +72,24 @@ class Table:
             if (other := self.columns.setdefault(column.name, column)) != column:
                 raise InputError(f"{path} has the column {column.name} twice: {other.header!r} and {column.header!r}")
         self.is_long = {"code", "value"} <= self.columns.keys()
-        self.labs = [Lab(column, LABS[name]) for name, column in self.columns.items() if name in LABS]
+        self.labs = [
+            Lab(column, self.known_labs[name]) for name, column in self.columns.items() if name in self.known_labs
+        ]
         self.conditions = [name for name in self.columns if name.startswith("condition:")]
         self._words = {
             self.columns[name].index_: {theirs.strip().casefold(): ours for theirs, ours in words.items()}
             for header, words in columns.values.items()
             if (name := split_header(header)[0]) in self.columns
         }
-        self._asked = {*WIDE, *(LONG if self.is_long else ()), *LABS, *self.conditions}
+        self._asked = {*WIDE, *(LONG if self.is_long else ()), *self.known_labs, *self.conditions}
 
     def column(self, header: str) -> Column | None:
         """By our name or by theirs."""
-        ours = split_header(self._renamed.get(" ".join(header.casefold().split()), header))[0]
-        self._asked.add(ours)
+        self._asked.add(ours := self._ours(header))
         return self.columns.get(ours)
+
+    def first_rows(self, count: int) -> list[list[Cell]]:
+        return [row for _, _, row in islice(self._rows(Ledger()), count)]
 
     @property
     def unread(self) -> list[str]:
@@ -115,7 +125,7 @@ class Table:
     def batches(self, ledger: Ledger) -> Iterator[list[tuple[str, int, list[Cell]]]]:
         """Each row's patient, line and cells. Only after the last can a row be read: any may settle the style."""
         rows = self._rows(ledger)
-        numeric = [c.index_ for name, c in self.columns.items() if c.unit or name in ("age", "value", *LABS)]
+        numeric = [c.index_ for name, c in self.columns.items() if c.unit or name in ("age", "value", *self.known_labs)]
         while batch := list(islice(rows, BATCH)):
             ledger.table_rows += len(batch)
             for index in (column.index_ for name, column in self.columns.items() if name != "patient"):
@@ -147,6 +157,9 @@ class Table:
                 found[("", code)] = None
         return found
 
+    def _ours(self, header: str) -> str:
+        return split_header(self._renamed.get(" ".join(header.casefold().split()), header))[0]
+
     def _named(self, header: list[str]) -> Iterator[Column]:
         for index, theirs in enumerate(header):
             name, unit = split_header(self._renamed.get(" ".join(theirs.casefold().split()), theirs))
@@ -155,10 +168,10 @@ class Table:
 
     def _is_header(self, header: list[str]) -> bool:
         names = [column.name for column in self._named(header)]
-        return "patient" in names and len(names) > 1
+        return not self._anchors.isdisjoint(names) and len(names) > 1
 
     def _rows(self, ledger: Ledger) -> Iterator[tuple[str, int, list[Cell]]]:
-        header, at = self._sheet.header, self.columns["patient"].index_
+        header, id = self._sheet.header, self.columns.get("patient")
         width = max(n for n, name in enumerate(header) if name) + 1
         for line, row in read_rows(self.path, self._options, self._sheet):
             filled = len(row) - row.count("")
@@ -167,12 +180,12 @@ class Table:
                     f"{self.path}, line {line}, has more cells than the header; a decimal comma needs quotes"
                 )
             row += [""] * (width - len(row))
-            patient = cells.text(row[at])
+            patient = cells.text(row[id.index_]) if id else f"{self.path.stem}:{line}"
             if not filled:
                 ledger.passed_over["empty rows"] += 1
-            elif patient == header[at] and row[:width] == header[:width]:
+            elif row[:width] == header[:width]:
                 ledger.passed_over["repeated headers"] += 1
-            elif filled == 1 and not re.fullmatch(r"\w\S*", patient):
+            elif filled == 1 and not (id and re.fullmatch(r"\w\S*", patient)):
                 ledger.passed_over["rows with only a note"] += 1
             elif patient.casefold().rstrip(":") in TOTALS:
                 ledger.passed_over["rows of totals"] += 1

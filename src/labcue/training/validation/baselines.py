@@ -5,7 +5,7 @@ from labcue.training.validation.sample import Figure, Json, Sample
 from labcue.training.validation.small_cells import SMALLEST, outcome_cells
 
 # Each with its column, and whether a higher value means a higher risk.
-AGE = {"age": ("input:age", True)}
+AGE = {"age": ("age", True)}
 BASELINES = {
     "sepsis": AGE | {"WBC": ("input:wbc", True), "procalcitonin": ("input:procalcitonin", True)},
     "kidney": AGE | {"KFRE": ("kfre", True), "the KDIGO tier": ("kdigo", True)},
@@ -26,7 +26,7 @@ def baselines(sample: Sample, question: Question) -> list[Json]:
             continue
         model, other = part.auroc(), part.auroc(column)
         other = other if rises else Figure(1 - other.value, 1 - other.replicates)
-        gain = Figure(model.value - other.value, model.replicates - other.replicates)
+        gain = model - other
         found.append(
             {
                 "name": name,

@@ -20,8 +20,8 @@ from labcue.training.validation.labels import find_labels
 from labcue.training.validation.measure import measure, overall
 from labcue.training.validation.question import Question
 from labcue.training.validation.recalibrate import recalibrated
-from labcue.training.validation.rows import assessed, half_of
-from labcue.training.validation.sample import Json
+from labcue.training.validation.rows import Assessed, assessed, half_of
+from labcue.training.validation.sample import Json, Sample
 
 
 class Findings(NamedTuple):
@@ -53,18 +53,21 @@ class Run:
     cohort: Cohort
 
     def __call__(self, question: Question) -> Findings:
+        return self.findings(question, *self.rows(question))
+
+    def rows(self, question: Question) -> tuple[Assessed, Sample, list[Step]]:
         found = assessed(self.cohort, question, self.job.labels, self.job.outcomes)
-        sample, steps = analysed(found.rows, question)
+        return found, *analysed(found.rows, question)
+
+    def findings(self, question: Question, found: Assessed, sample: Sample, steps: list[Step]) -> Findings:
         by_rule, ledger = not any(labels.outcome for labels in self.job.labels), self.cohort.ledger
-        return Findings(
-            measure(found, sample, steps, question, ledger, by_rule, self.job.source.reading.now), steps, ledger
-        )
+        now = self.job.source.reading.now
+        return Findings(measure(found, sample, steps, question, ledger, by_rule, now), steps, ledger)
 
     @np.errstate(all="ignore")
     def recalibrated(self, question: Question, shares: Mapping[str, float]) -> tuple[Manifest, bytes, Json]:
         """The new bundle, and the old one's figures on the held-out patients."""
-        rows = assessed(self.cohort, replace(question, replays=False), self.job.labels, self.job.outcomes).rows
-        sample, _ = analysed(rows, question)
+        _, sample, _ = self.rows(replace(question, replays=False))
         is_fitted = sample.rows.patient.map(half_of) == "fitted"
         fitted, held_out = sample.where(is_fitted), sample.where(~is_fitted)
         manifest, onnx = recalibrated(question.bundle, fitted, held_out, shares)

@@ -13,7 +13,7 @@ from labcue.connectors.cohort.ledger import Ledger
 from labcue.connectors.tables import cells
 from labcue.connectors.tables.table import Row, Table
 from labcue.errors import InputError, SettingsError
-from labcue.training.validation.question import HOUR, Question
+from labcue.training.validation.question import HOUR, Grading, Question
 
 SHORTEST_BY_DAYS = timedelta(days=7)
 HOURS_IN = {
@@ -50,6 +50,7 @@ class Labels:
     # None if follow-up is a date.
     hours_each: float | None = None
     competing: str | None = None
+    grading: Grading | None = None
     until: datetime = NEVER
     horizon: timedelta = timedelta.max
     # By the name that the rows get: the column, and whether it holds numbers.
@@ -58,7 +59,7 @@ class Labels:
     def told(self, row: Row) -> Result | Ending | str:
         assert self.outcome
         is_date = self.follow_up == self.outcome
-        event = row.cell(self.outcome) is not None if is_date else row.word(self.outcome, cells.FLAGS)
+        event = row.cell(self.outcome) is not None if is_date else self._is_event(row, self.outcome)
         if event is None:
             return "the outcome is empty"
         competes = self.competing and row.word(self.competing, cells.FLAGS)
@@ -73,6 +74,9 @@ class Labels:
         if day and kind and day.first != day.last and self.horizon < SHORTEST_BY_DAYS:
             raise row.wrong(self.follow_up, "has no time of day, which so short a horizon needs")
         return Ending(kind, day.last) if day and day.last <= self.until else Ending(End.CENSORED, self.until)
+
+    def _is_event(self, row: Row, column: str) -> bool | None:
+        return self.grading(row) if self.grading else row.word(column, cells.FLAGS)
 
     def extra(self, key: str, row: Row | None) -> float | str | None:
         name, is_number = self.extras[key]
@@ -108,7 +112,8 @@ def find_labels(question: Question, inputs: list[Table], outcomes: Table | None)
         return name
 
     if holders or question.outcome not in RULES or question.follow_up or question.competing:
-        labels.outcome = require(question.outcome, "--outcome")
+        graded = question.grading and next(filter(None, map(question.grading.column, holders)), None)
+        labels.outcome, labels.grading = graded or require(question.outcome, "--outcome"), question.grading
         labels.follow_up, labels.competing = (
             require(header, f"--{name.replace('_', '-')}") if header else finder(holders)(name)
             for name, header in (("follow_up", question.follow_up), ("competing", question.competing))

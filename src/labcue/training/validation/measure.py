@@ -38,6 +38,7 @@ def measure(
         "at": "first" if question.first_only else question.at if isinstance(question.at, str) else "a fixed time",
         "only_cases": question.only_cases,
         "held_out": question.half == "held out",
+        "cross_validated": question.cross_validated,
         "intervals": "patients" if sample.resampling.strata is None else "jackknife",
         "weighted": "weight" in question.design,
         "rows": len(found.rows),
@@ -51,10 +52,12 @@ def measure(
         "flow": published(steps),
         "follow_up": _follow_up(sample, question, by_rule),
         "set_aside": _set_aside(ledger),
-        "training_overlap": None if question.is_kfre else inputs.training_overlap(sample, manifest),
+        "training_overlap": None
+        if question.is_kfre or question.cross_validated
+        else inputs.training_overlap(sample, manifest),
         "doubts": _doubts(found, sample, steps),
         "remarks": {name: shown(count) for name, count in found.remarks.items() if count},
-        "drift": [] if question.is_kfre else inputs.drift(sample, manifest),
+        "drift": [] if question.is_kfre or question.cross_validated else inputs.drift(sample, manifest),
         "burden": _burden(found),
         "thresholds": threshold_table(sample, question) if is_enough else [],
         "baselines": baselines(sample, question) if is_enough else [],

@@ -64,7 +64,7 @@ def recalibrated(
         rows=len(held_out.rows),
         events=int(held_out.is_event.sum()),
         metrics={
-            key: _estimate(figures, key) for key in ("auroc", "calibration_slope", "observed_expected") if figures[key]
+            key: estimate(figures, key) for key in ("auroc", "calibration_slope", "observed_expected") if figures[key]
         },
     )
     names = [spec.name for spec in base.inputs if spec.required or spec.name in base.any_of]
@@ -75,9 +75,8 @@ def recalibrated(
         "version": f"{base.version.partition('+')[0]}+local.{mark}",
         "thresholds": thresholds,
         "performance": [local, *earlier],
-        "recalibration": Recalibration(
-            base_version=base.version, intercept=intercept, slope=slope, event_rate=fitted.observed().value, **counts
-        ),
+        "recalibration": Recalibration(base_version=base.version, intercept=intercept, slope=slope, **counts),
+        "event_share": rounded(fitted.observed().value),
         "sketches": [*base.sketches, sketch],
         "test_vectors": [TestVector(inputs=v.inputs, risk=float(moved(v.risk))) for v in base.test_vectors],
     }
@@ -102,11 +101,11 @@ def _threshold(old: Threshold, limit: float, held_out: Sample) -> Threshold:
             f"`{old.level}` catches no event among the held-out patients; give it a larger share with --flag"
         )
     return Threshold(
-        level=old.level, risk=limit, **{k: _estimate(figures, k) for k in ("flag_rate", "sensitivity", "ppv")}
+        level=old.level, risk=limit, **{k: estimate(figures, k) for k in ("flag_rate", "sensitivity", "ppv")}
     )
 
 
-def _estimate(figures: Json, key: str) -> Estimate:
+def estimate(figures: Json, key: str) -> Estimate:
     ends = figures[f"{key}_ci"]
     return Estimate(value=rounded(figures[key]), ci=ends and (rounded(ends[0]), rounded(ends[1])))
 

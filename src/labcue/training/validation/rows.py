@@ -80,7 +80,7 @@ def _shard(
     subjects: Iterator[Subject], question: Question, labels: Labels, reading: Reading, by_rule: bool
 ) -> Assessed:
     manifest, zone = question.bundle.manifest, reading.site.timezone or UTC
-    burden = Burden(manifest.rules or "") if question.replays else None
+    burden = Burden.of(manifest) if question.replays else None
     remarks: Counter[str] = Counter()
     rule = RULES[question.outcome] if by_rule and not labels.outcome else None
 
@@ -121,6 +121,8 @@ def _shard(
                 at.timestamp(),
                 local.year * 12 + local.month - 1 if is_dated else nan,
                 (subject.unit and subject.unit(at)) or (setting and ("ICU" if setting == "ICU" else setting.lower())),
+                chart.person.age(at),
+                chart.person.sex and chart.person.sex == "male",
                 *_score(assessment, question),
                 *_cells(result),
                 *_findings(assessment),
@@ -128,7 +130,21 @@ def _shard(
                 *(labels.extra(key, subject.row_with(name, at)) for key, (name, _) in labels.extras.items()),
             )
         )
-    columns = ["patient", "at", "month", "setting", "status", "reason", "risk", "level", "kind", "hours", "unknown"]
+    columns = [
+        "patient",
+        "at",
+        "month",
+        "setting",
+        "age",
+        "sex",
+        "status",
+        "reason",
+        "risk",
+        "level",
+        "kind",
+        "hours",
+        "unknown",
+    ]
     columns += [
         "ckd",
         "kdigo",

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from labcue.clinical.outcomes import End
-from labcue.training.arrays import Floats
+from labcue.training.arrays import Floats, Ints
 from labcue.training.validation.resampling import Resampling
 from labcue.training.validation.statistics import Tally, auroc
 from labcue.training.validation.survival import censoring_weights
@@ -28,6 +28,9 @@ class Figure(NamedTuple):
     value: float
     replicates: Floats
 
+    def __sub__(self, other: "Figure") -> "Figure":
+        return Figure(self.value - other.value, self.replicates - other.replicates)
+
 
 @dataclass
 class Sample:
@@ -35,6 +38,18 @@ class Sample:
     rows: pd.DataFrame
     horizon: float
     resampling: Resampling
+
+    @classmethod
+    def of(
+        cls, y: Floats, patients: Ints, resampling: Resampling | None = None, weights: Floats | float = 1.0
+    ) -> "Sample":
+        """Of outcomes that are a plain yes or no."""
+        resampling = resampling or Resampling.of_patients(patients)
+        columns = {"kind": y, "hours": np.nan, "weight": weights, "person": patients, "part": resampling.units}
+        return cls(pd.DataFrame(columns), inf, resampling)
+
+    def scored(self, risk: Floats) -> "Sample":
+        return Sample(self.rows.assign(risk=risk), self.horizon, self.resampling)
 
     def where(self, mask: "Mask | pd.Series[bool]") -> "Sample":
         return Sample(self.rows[mask], self.horizon, self.resampling)
@@ -81,11 +96,16 @@ class Sample:
         observed, expected = self.observed(), self.expected()
         return Figure(float(np.divide(observed.value, expected.value)), observed.replicates / expected.replicates)
 
+    def tally(self, name: str) -> Tally:
+        values, index = np.unique(self.column(name), return_inverse=True)
+        sums = (np.bincount(index, self.known * mask).astype(np.float64) for mask in (self.is_event, ~self.is_event))
+        return Tally(values, *sums)
+
     def tallies(self, name: str) -> tuple[Tally, Tally]:
         """The exact one; and the binned one, with a row for the sample and for each replicate."""
         values, index = np.unique(self.column(name), return_inverse=True)
         events, others = self.known * self.is_event, self.known * ~self.is_event
-        exact = Tally(values, *(np.bincount(index, weights).astype(np.float64) for weights in (events, others)))
+        exact = self.tally(name)
         bins = np.arange(len(values)) * min(len(values), MOST_BINS) // len(values)
         means = np.bincount(bins[index], self.column(name)) / np.bincount(bins[index])
         places, multipliers = (bins[index], self.rows.part.to_numpy()), self.resampling.multipliers

@@ -6,6 +6,7 @@ The weights have a row for each resample, so that a million assessments are gone
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 from scipy.special import expit, logit
 
 from labcue.training.arrays import Floats
@@ -94,6 +95,25 @@ def ici(tally: Tally) -> float:
     """The integrated calibration index (Austin and Steyerberg 2019): the mean distance to the smoothed curve."""
     distance = abs(np.interp(tally.score, *smoothed(tally)) - tally.score)
     return float(np.average(distance, weights=tally.events + tally.others))
+
+
+def quantile_ici(tally: Tally, bins: int = 100) -> float:
+    """The mean distance between observed and predicted in bins of equal size (Habbous et al. 2026)."""
+    rows = tally.events + tally.others
+    place = ((rows.cumsum() - rows / 2) / rows.sum() * bins).astype(int)
+    return float(abs(np.bincount(place, tally.events - rows * tally.score)).sum() / rows.sum())
+
+
+def delong(y: Floats, one: Floats, other: Floats) -> float:
+    """The p-value for two AUROCs on the same independent rows (DeLong et al. 1988)."""
+    is_case = y == 1
+    variance, gain = 0.0, 0.0
+    for mask in (is_case, ~is_case):
+        # Of each row: the share of the other class that lies below it.
+        placed = [(stats.rankdata(score)[mask] - stats.rankdata(score[mask])) / (~mask).sum() for score in (one, other)]
+        variance += float(np.var(placed[0] - placed[1], ddof=1)) / mask.sum()
+        gain = float(np.mean(placed[0] - placed[1]))
+    return float(2 * stats.norm.sf(abs(gain) / np.sqrt(variance))) if variance else 1.0
 
 
 def net_benefit(tally: Tally, thresholds: Floats) -> tuple[Floats, Floats]:

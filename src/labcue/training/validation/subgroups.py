@@ -19,10 +19,8 @@ MOST_PERIODS = 12
 def subgroups(sample: Sample) -> dict[str, list[Json]]:
     rows = sample.rows
     names = {
-        "age": pd.cut(rows["input:age"], [0, *AGES.values()], right=False, labels=list(AGES))
-        if "input:age" in rows
-        else None,
-        "sex": rows["input:sex"].map({0: "female", 1: "male"}) if "input:sex" in rows else None,
+        "age": pd.cut(rows.age, [0, *AGES.values()], right=False, labels=list(AGES)),
+        "sex": rows.sex.map({0: "female", 1: "male"}),
         "CKD": rows.ckd.map({0: "without CKD", 1: "with CKD"}),
         "unit": rows.unit,
         "period": _periods(rows.month),
@@ -31,7 +29,7 @@ def subgroups(sample: Sample) -> dict[str, list[Json]]:
     return {
         title: _groups(sample, values.astype(object).fillna("unknown"))
         for title, values in names.items()
-        if values is not None and values.nunique(dropna=False) > 1
+        if values.nunique(dropna=False) > 1
     }
 
 

@@ -81,7 +81,7 @@ def _ranking(m: Json) -> Finding:
         f"Of two assessments, one with the outcome and one without, it ranks the right one higher {m['auroc']:.0%} of "
     )
     text += f"the time (AUROC {decimal(m['auroc'])}, {between(m['auroc_ci'])}; a coin gives 0.50)."
-    if (claimed := m["model"]["auroc"]) and not m["held_out"]:
+    if (claimed := m["model"]["auroc"]) and not (m["held_out"] or m["cross_validated"]):
         how = "below" if m["auroc_ci"][1] < claimed else "above" if m["auroc_ci"][0] > claimed else "in line with"
         text += f" That is {how} the {decimal(claimed)} in its model card."
     tone: Any = (
@@ -137,7 +137,7 @@ def _alerts(m: Json) -> Iterator[Finding]:
         text = f'From "{first["name"]}" it flags {amount(first["patients_flagged_per_100"])} in 100 patients and '
         text += f"catches {percent(first['sensitivity'])} of the assessments with the outcome. One flag in "
         text += f"{amount(first['number_needed_to_evaluate'])} is right."
-        if (burden := m["burden"]) and m["model"]["rules"] == "sepsis" and not (m["held_out"] or burden["is_sparse"]):
+        if (burden := m["burden"]) and m["model"]["rules"] != "kidney" and not (m["held_out"] or burden["is_sparse"]):
             text += f" The watcher would have raised {amount(burden['alerts']['a_day'])} alerts a day."
         yield Finding("plain", "Workload", text)
 

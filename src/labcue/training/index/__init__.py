@@ -1,0 +1,1 @@
+"""The biomarker index: a sum of weighted powers of markers, found by search."""

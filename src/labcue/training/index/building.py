@@ -1,0 +1,188 @@
+"""An index for a cohort, cross-validated beside logistic regression and age with sex."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from labcue.clinical.inputs import INPUTS
+from labcue.clinical.markers import own_marker
+from labcue.connectors.cohort.workers import Progress
+from labcue.training import fitting
+from labcue.training.arrays import Floats
+from labcue.training.fitting import Data, Split
+from labcue.training.index import sensitivity
+from labcue.training.index.ensemble import KINDS, Ensemble, Options, fit_indices
+from labcue.training.index.importance import mcc
+from labcue.training.learners.base import Calibrated
+from labcue.training.learners.registry import LEARNERS
+from labcue.training.parity import check_parity
+from labcue.training.site.bundling import Outcome, limits_of, ranks, with_risks
+from labcue.training.site.recipe import Recipe
+from labcue.training.site.training import data_of
+from labcue.training.validation.sample import Figure, Json, Sample
+from labcue.training.validation.sections import Section, compared, shown
+from labcue.training.validation.small_cells import outcome_cells, too_small_to_judge
+
+CHOSEN = "the index chosen in each fold"
+HOW = "Five folds by patient. Outliers, scaling, the choice of index and the calibration come from the other folds."
+BANDS = ("lowest quarter", "second quarter", "third quarter", "highest quarter")
+
+
+def ensembles(data: Data, splits: list[Split], options: Options, seed: int, progress: Progress) -> list[Ensemble]:
+    """One for each split, and last that of all rows. The indices without two folds serve as inner folds to both."""
+    folds = range(len(splits))
+    left_out = [(), *((k,) for k in folds), *combinations(folds, 2)]
+    none = np.zeros(len(data.y), bool)
+    parts = [(~np.any([none, *(splits[k][1] for k in out)], axis=0) & (data.weights > 0), none) for out in left_out]
+    [found] = fitting.fit_folds({"": partial(fit_indices, options)}, data, parts, seed, progress, "Searching").values()
+    without = dict(zip(left_out, found, strict=True))
+
+    def ensemble(*out: int) -> Ensemble:
+        inner = [(without[tuple(sorted((*out, k)))], data.where(splits[k][1])) for k in folds if k not in out]
+        return Ensemble.of(without[out], inner)
+
+    return [*map(ensemble, folds), ensemble()]
+
+
+class Builder:
+    """After a call, `figures` has what metrics.json says of the index."""
+
+    def __init__(self, options: Options, seed: int, progress: Progress) -> None:
+        self._options, self._seed, self._progress = options, seed, progress
+        self.figures: Json = {}
+
+    @np.errstate(all="ignore")
+    def __call__(self, recipe: Recipe, sample: Sample) -> tuple[Outcome, list[Section]]:
+        data = data_of(recipe, sample)
+        *folds, final = ensembles(data, splits := data.splits(self._seed), self._options, self._seed, self._progress)
+        risk, level, vote, band = fitting.held_out(folds, data.x, splits), *np.zeros((3, len(data.y)))
+        for ensemble, (fitted, judged) in zip(folds, splits, strict=True):
+            limits = limits_of(
+                recipe.thresholds, ensemble.predict(data.x[fitted]), data.y[fitted], data.weights[fitted]
+            )
+            level[judged] = ranks(limits, risk[judged])
+            vote[judged], band[judged] = ensemble.vote(data.x[judged]), ensemble.band(data.x[judged])
+        model = final.models[final.best]
+        check_parity(onnx := model.to_onnx(len(data.columns)), model, data.x, np.random.default_rng(self._seed), False)
+
+        judged_rows = with_risks(sample, risk, level)
+        sections = [
+            self._formula(final, data),
+            self._rivals(judged_rows, data, folds, splits, risk),
+            self._vote(judged_rows, data, folds, splits, vote, final),
+            _bands(judged_rows, band),
+        ]
+        limits = limits_of(recipe.thresholds, final.predict(data.x), data.y, data.weights)
+        learner = f"A biomarker index, {KINDS[final.best]}: {self.figures['formula']}. {self.figures['risk']}."
+        caveats = ["A marker beyond its range in training counts as the end of that range."]
+        return Outcome(onnx, final.predict, limits, judged_rows, learner, HOW, caveats), sections
+
+    def _formula(self, final: Ensemble, data: Data) -> Section:
+        index, model = final.fitted.indices[final.best], final.models[final.best]
+        names = [own.column if (own := own_marker(name)) else name for name in data.columns]
+        ranges = [[low, low + span] for low, span in zip(index.low.tolist(), index.span.tolist(), strict=True)]
+        self.figures |= {
+            "formula": f"index = {index.written(names)}",
+            "risk": f"risk = 1 / (1 + exp(-({model.intercept:.4g} + {model.slope:.4g} * index)))",
+            "kind": KINDS[final.best],
+            "weights": dict(zip(names, index.weights.tolist(), strict=True)),
+            "powers": dict(zip(names, index.powers.tolist(), strict=True)),
+            "ranges": dict(zip(names, ranges, strict=True)),
+        }
+        figures = [
+            sensitivity.sobol(index),
+            abs(sensitivity.contributions(index, data.x)).mean(axis=0),
+            [sensitivity.hoeffding(column, index.raw(data.x)) for column in data.x.T],
+            sensitivity.condition_numbers(index, data.x),
+        ]
+        rows = [
+            [
+                name,
+                f"{low:.4g} to {high:.4g} {INPUTS[column].unit}".removesuffix(" 1"),
+                *(f"{its[n]:.3f}" for its in figures),
+            ]
+            for n, (name, column, (low, high)) in enumerate(zip(names, data.columns, ranges, strict=True))
+        ]
+        how = f"{self.figures['formula']}; {self.figures['risk']}. Each marker is first scaled to 0..1 over its range. "
+        how += f"It is {KINDS[final.best]} ({final.fitted.found_by[final.best]}), fitted to all rows but for "
+        how += (
+            f"{final.fitted.outliers} outliers. The figures describe the formula, and are no evidence that it is right."
+        )
+        return Section(
+            "The formula",
+            how,
+            ["Marker", "Range", "Sobol index", "Mean contribution", "Hoeffding's D", "Condition number"],
+            rows,
+        )
+
+    def _rivals(self, sample: Sample, data: Data, folds: list[Ensemble], splits: list[Split], risk: Floats) -> Section:
+        risks = {CHOSEN: risk}
+        for n, kind in enumerate(KINDS):
+            models: list[Calibrated] = [fold.models[n] for fold in folds]
+            risks[kind] = fitting.held_out(models, data.x, splits)
+        rivals = {"logistic regression": data}
+        if known := [name for name in ("age", "sex") if sample.rows[name].nunique() > 1]:
+            rivals[" and ".join(known)] = replace(
+                data, columns=known, x=np.column_stack([sample.column(name) for name in known])
+            )
+        for name, its in rivals.items():
+            method = {name: partial(fitting.fit, LEARNERS["logistic"])}
+            risks[name] = fitting.held_out(
+                fitting.fit_folds(method, its, splits, self._seed, self._progress, name.capitalize())[name],
+                its.x,
+                splits,
+            )
+        self.figures["auroc"] = {name: sample.scored(its).auroc().value for name, its in risks.items()}
+        headers, rows, _ = compared(sample, risks, CHOSEN)
+        return Section(
+            "The five indices, and their rivals",
+            f"{HOW} An index is worth having only if it beats the rivals.",
+            headers,
+            rows,
+        )
+
+    def _vote(
+        self, sample: Sample, data: Data, folds: list[Ensemble], splits: list[Split], vote: Floats, final: Ensemble
+    ) -> Section:
+        flags = np.empty((len(data.y), len(KINDS)), bool)
+        for ensemble, (_, judged) in zip(folds, splits, strict=True):
+            flags[judged] = ensemble.fitted.flags(data.x[judged])
+        voted = ~np.isnan(vote)
+        rows = [
+            [kind, f"{final.votes[n]:.2f}", shown(sample, _correlation(sample, flags[:, n], True), ".2f")]
+            for n, kind in enumerate(KINDS)
+        ]
+        rows.append(["their vote", "", shown(sample, _correlation(sample, vote == 1, voted), ".2f")])
+        self.figures["vote"] = {
+            "mcc": mcc(data.y[voted], vote[voted] == 1, data.weights[voted]),
+            "abstained": float((~voted).mean()),
+        }
+        how = "Each says yes above its cut, and counts by its Matthews correlation (MCC) on inner folds. Chance is 0. "
+        how += f"The vote abstained on {self.figures['vote']['abstained']:.0%} of the rows."
+        return Section("The vote", how, ["", "Weight", "Held-out MCC"], rows)
+
+
+def _correlation(sample: Sample, flagged: Floats | fitting.Mask, counted: fitting.Mask | bool) -> Figure:
+    weights = sample.known * counted
+    both, y, flags = (
+        sample.ratio(weights * values, weights) for values in (sample.is_event * flagged, sample.is_event, flagged)
+    )
+    b, p, q = (np.append(*figure) for figure in (both, y, flags))
+    found = np.nan_to_num((b - p * q) / np.sqrt(p * (1 - p) * q * (1 - q)), posinf=0, neginf=0)
+    return Figure(float(found[0]), found[1:])
+
+
+def _bands(sample: Sample, band: Floats) -> Section:
+    parts = {name: sample.where(band == n) for n, name in enumerate(BANDS) if (band == n).any()}
+    hidden = too_small_to_judge({name: outcome_cells(part) for name, part in parts.items()})
+    rows = [
+        [name, "withheld" if name in hidden else shown(part, part.observed(), ".0%")] for name, part in parts.items()
+    ]
+    return Section(
+        "Severity bands",
+        "Held-out rows, by the quartiles of the index in training.",
+        ["Band", "With the outcome"],
+        rows,
+    )

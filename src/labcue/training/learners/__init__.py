@@ -1,0 +1,1 @@
+"""Learners behind one interface: each fits a score, and draws it into a graph."""

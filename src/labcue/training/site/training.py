@@ -1,0 +1,123 @@
+"""Fitting a recipe to a cohort. The learner is chosen inside each split, so the held-out figures pay for the choice."""
+
+from collections import Counter
+from functools import partial
+
+import numpy as np
+
+from labcue.clinical.inputs import INPUTS
+from labcue.connectors.cohort.workers import Progress
+from labcue.errors import InputError
+from labcue.model_store.manifest import Level
+from labcue.training import fitting
+from labcue.training.fitting import Data, Split, Trained
+from labcue.training.learners.registry import LEARNERS
+from labcue.training.parity import check_parity
+from labcue.training.site.bundling import Outcome, limits_of, ranks, with_risks
+from labcue.training.site.recipe import Recipe
+from labcue.training.validation.sample import Sample
+from labcue.training.validation.sections import Section, compared
+from labcue.training.validation.small_cells import outcome_cells
+from labcue.training.validation.verdict import TOO_FEW
+
+BLANKED, LATE_SHARE = 0.3, 0.3
+# Tests that are ordered as one.
+PANELS = (("hemoglobin", "hematocrit", "mcv", "rdw_cv", "platelets", "rbc", "wbc"), ("sbp", "dbp"))
+DIRECTIONS = {"up": 1, "down": -1, None: 0}
+
+
+def without_absent(recipe: Recipe, sample: Sample) -> tuple[Recipe, list[str]]:
+    """An optional input that hardly any patient has cannot be learned from."""
+    rare = [
+        spec.name
+        for spec in recipe.selection.inputs
+        if not (spec.required or spec.marker)
+        and sample.patients(~np.isnan(sample.column(f"input:{spec.name}"))) < TOO_FEW
+    ]
+    groups = {label: [n for n in names if n not in rare] for label, names in recipe.explained_together.items()}
+    changes = {
+        "inputs": {name: own for name, own in recipe.inputs.items() if name not in rare},
+        "any_of": [name for name in recipe.any_of if name not in rare],
+        "explained_together": {label: names for label, names in groups.items() if names},
+    }
+    return recipe.model_copy(update=changes), rare
+
+
+def data_of(recipe: Recipe, sample: Sample) -> Data:
+    """A row that was lost to follow-up has no weight, and the others make up for it."""
+    if (events := min(outcome_cells(sample))) < TOO_FEW:
+        raise InputError(
+            f"too few to train on: it takes {TOO_FEW} patients with the outcome and as many without, not {events}"
+        )
+    selection = recipe.selection
+    optional = [name for name in selection.columns if not selection.by_name[name].required]
+    # The diagnoses are fetched, or not, as one.
+    groups = [*PANELS, tuple(name for name in optional if INPUTS[name].conditions)]
+    together = [tuple(name for name in group if name in optional) for group in groups]
+    alone = [(name,) for name in optional if not any(name in group for group in together)]
+    return Data(
+        selection.columns,
+        np.column_stack([sample.column(f"input:{name}") for name in selection.columns]),
+        sample.is_event.astype(np.float64),
+        sample.known,
+        sample.rows.person.to_numpy(),
+        {name: DIRECTIONS[own.direction] for name, own in recipe.inputs.items()},
+        {panel: 0.1 if panel == ("sex",) else BLANKED for panel in (*together, *alone) if panel},
+    )
+
+
+def by_time(sample: Sample) -> Split:
+    """The newest patients are judged, by a model of the rows whose outcome was known before the first of them came."""
+    rows = sample.rows
+    if rows.month.isna().any():
+        raise InputError('split = "time" needs a time on every row')
+    first = rows["at"].groupby(rows.person).transform("min")
+    cut = first.groupby(rows.person).first().quantile(1 - LATE_SHARE)
+    fitted, judged = (rows["at"] + 3600 * sample.horizon < cut).to_numpy(), (first >= cut).to_numpy()
+    if (events := min(*outcome_cells(sample, fitted), *outcome_cells(sample, judged))) < TOO_FEW:
+        raise InputError(
+            f'split = "time" leaves one side with {events} patients with the outcome, and each needs {TOO_FEW}'
+        )
+    return fitted, judged
+
+
+def train(recipe: Recipe, sample: Sample, seed: int, progress: Progress) -> tuple[Outcome, list[Section]]:
+    data = data_of(recipe, sample)
+    splits = [by_time(sample)] if recipe.split == "time" else data.splits(seed)
+    everyone = np.ones(len(data.y), bool)
+    methods = {name: partial(fitting.fit, LEARNERS[name]) for name in recipe.learners}
+    fitted = fitting.fit_folds(methods, data, [*splits, (everyone, ~everyone)], seed, progress, "Fitting")
+    *choices, name = [max(fitted, key=lambda name: fitted[name][k].inner_auroc) for k in range(len(splits) + 1)]
+    chosen, final = [fitted[choice][k] for k, choice in enumerate(choices)], fitted[name][-1]
+
+    risk, level = fitting.held_out(chosen, data.x, splits), np.zeros(len(data.y))
+    for model, (_, judged) in zip(chosen, splits, strict=True):
+        level[judged] = ranks(_limits(recipe, model), risk[judged])
+    onnx = final.model.to_onnx(len(data.columns))
+    optional = [not recipe.selection.by_name[column].required for column in data.columns]
+    check_parity(onnx, final.model, data.x, np.random.default_rng(seed), optional)
+
+    how = (
+        "The newest 30% of patients, by a model of the earlier rows"
+        if recipe.split == "time"
+        else "Five folds by patient"
+    )
+    how += (
+        ". The learner, its settings, the calibration and the thresholds were chosen without the rows that judge them."
+    )
+    settings = ", ".join(f"{key} {value}" for key, value in final.settings.items())
+    blanked = f", on each row and {fitting.COPIES} copies with optional inputs blanked" if data.panels else ""
+    learner = f"{LEARNERS[name].title} ({settings}){blanked}; calibrated on inner folds."
+    outcome = Outcome(onnx, final.predict, _limits(recipe, final), with_risks(sample, risk, level), learner, how, [])
+
+    is_judged, label = ~np.isnan(risk), "the one chosen in each split"
+    risks = {LEARNERS[n].title: fitting.held_out(its[:-1], data.x, splits)[is_judged] for n, its in fitted.items()}
+    headers, rows, _ = compared(outcome.judged, {label: risk[is_judged], **risks}, label)
+    tally = ", ".join(f"{LEARNERS[choice].title} in {count}" for choice, count in Counter(choices).most_common())
+    return outcome, [
+        Section("The learners", f"{how} Chosen: {tally}. The bundle, fitted to all rows: {learner}", headers, rows)
+    ]
+
+
+def _limits(recipe: Recipe, model: Trained) -> dict[Level, float]:
+    return limits_of(recipe.thresholds, model.unseen, model.data.y, model.data.weights)
