@@ -18,6 +18,7 @@ from labcue.cds.commands import (
     replay,
     score,
     serve,
+    study,
     train,
     validate,
     watch,
@@ -43,6 +44,7 @@ for command in (
     keys.keys,
     train.train,
     index.index,
+    study.study,
 ):
     app.command()(command)
 app.add_typer(models.app, name="models")

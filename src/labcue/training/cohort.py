@@ -36,6 +36,8 @@ class Cohort:
     # One column for each input, and `outcome` and `patient`.
     rows: pd.DataFrame
     left_out: dict[str, int]
+    # Each row's place among the examples.
+    places: list[int]
 
     @property
     def y(self) -> Floats:
@@ -70,18 +72,19 @@ def one_draw_chart(
     return build_chart(patient, person, entries, diagnoses=diagnoses, stays=stays, visits=visits, unknown=unknown)
 
 
-def build_cohort(examples: Iterable[Example], selection: Selection) -> Cohort:
+def build_cohort(examples: Iterable[Example], selection: Selection, fewest: int = FEWEST_EVENTS) -> Cohort:
     """The rows that the served model would score, with the inputs that it would take."""
     names = list(selection.by_name)
-    rows = []
+    rows, places = [], []
     left_out: Counter[str] = Counter()
-    for chart, outcome in examples:
+    for place, (chart, outcome) in enumerate(examples):
         selected = select(Snapshot(chart, DRAWN), selection)
         if selected.refusal:
             left_out[selected.refusal.code] += 1
         else:
             rows.append([*selected.row(names), int(outcome), chart.patient])
-    cohort = Cohort(pd.DataFrame(rows, columns=[*names, "outcome", "patient"]), dict(sorted(left_out.items())))
-    if (events := int(cohort.y.sum())) < FEWEST_EVENTS:
-        raise InputError(f"a cohort has {events} events in {len(rows)} usable rows; it needs {FEWEST_EVENTS}")
+            places.append(place)
+    cohort = Cohort(pd.DataFrame(rows, columns=[*names, "outcome", "patient"]), dict(sorted(left_out.items())), places)
+    if (events := int(cohort.y.sum())) < fewest:
+        raise InputError(f"a cohort has {events} events in {len(rows)} usable rows; it needs {fewest}")
     return cohort

@@ -11,7 +11,7 @@ from labcue.cds.commands.options import Cluster, ColumnsFile, Config, Cores, tra
 from labcue.cds.output import terminal
 from labcue.cds.output.model_card import model_card
 from labcue.cds.settings import load_settings
-from labcue.errors import InputError, SettingsError
+from labcue.errors import SettingsError
 from labcue.model_store.bundle import load_bundle, require_free, save_bundle
 
 FOLDERS = {"sepsis": "sbc", "kidney": "nhanes", "mortality": "nhanes"}
@@ -80,12 +80,9 @@ def train(
 
 def _from_public_files(recipe: str, data: Path, out: Path, seed: int) -> None:
     with train_extra():
+        from labcue.training.datasets.files import within
         from labcue.training.recipes import kidney, mortality, sepsis
-    if not data.is_dir():
-        raise InputError(f"--data {data} is not a folder")
-    folder = data / FOLDERS[recipe] if (data / FOLDERS[recipe]).is_dir() else data
-    manifest, onnx = {"sepsis": sepsis, "kidney": kidney, "mortality": mortality}[recipe].train(
-        folder, seed, terminal.track
-    )
+    module = {"sepsis": sepsis, "kidney": kidney, "mortality": mortality}[recipe]
+    manifest, onnx = module.train(within(data, FOLDERS[recipe]), seed, terminal.track)
     typer.echo(model_card(save_bundle(out, manifest, onnx).manifest), nl=False)
     typer.echo(f"Wrote {out}", err=True)

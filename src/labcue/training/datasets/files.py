@@ -17,6 +17,13 @@ def find(folder: Path, *names: str) -> Path:
     raise InputError(f"{folder} has no {' or '.join(names)}; docs/training.md lists the files")
 
 
+def within(data: Path, name: str) -> Path:
+    """The cohort's own folder, or else the one that was given."""
+    if not data.is_dir():
+        raise InputError(f"--data {data} is not a folder")
+    return data / name if (data / name).is_dir() else data
+
+
 def read(path: Path, reader: Callable[[Path], pd.DataFrame], columns: Iterable[str] = ()) -> pd.DataFrame:
     try:
         table = reader(path)

@@ -42,7 +42,10 @@ CYCLES = (
     _later(2005, "_D", "CRP", "GLU", "FERTIN", "FETIB"),
     _later(2007, "_E", "CRP", "GLU", "FERTIN"),
     _later(2009, "_F", "CRP", "GLU", "FERTIN"),
-    *(_later(year, f"_{letter}") for year, letter in zip(range(2011, 2019, 2), "GHIJ", strict=True)),
+    _later(2011, "_G", "GLU"),
+    _later(2013, "_H", "GLU"),
+    _later(2015, "_I", "HSCRP", "GLU", "FERTIN"),
+    _later(2017, "_J", "HSCRP", "GLU", "FERTIN", "FETIB"),
 )
 WITH_TEN_YEARS = CYCLES[:5]
 
@@ -54,6 +57,7 @@ RENAMED = {
     "LBDSCR": "LBXSCR",
     "LBDFER": "LBXFER",
     "LBDTIB": "LBXTIB",
+    "LBDVIDMS": "LBXVIDMS",
     "KIQ020": "KIQ022",
     "HUQ070": "HUQ071",
     "HUD070": "HUQ071",
@@ -80,6 +84,7 @@ MEASURES = {
     "LBXSC3SI": ("bicarbonate", "mmol/L"),
     "LBXGLU": ("glucose_fasting", "mg/dL"),
     "LBXGH": ("hba1c", "%"),
+    "LBXVIDMS": ("vitamin_d_25oh", "nmol/L"),
     "BMXWT": ("weight", "kg"),
     "BMXHT": ("height", "cm"),
     "SBP": ("sbp", "mmHg"),
@@ -114,9 +119,10 @@ VISITS = {
     "HUQ051": {0: 0, 1: 1, 2: 2, 3: 6, 4: 6, 5: 6, 6: 11, 7: 16, 8: 16},
 }
 MOST_ADMISSIONS = 6
+PHQ9 = [f"DPQ0{n}0" for n in range(1, 10)]
 
 
-def adults(folder: Path, cycle: Cycle, more_files: tuple[str, ...]) -> pd.DataFrame:
+def adults(folder: Path, cycle: Cycle, more_files: tuple[str, ...], *, corrected: bool = True) -> pd.DataFrame:
     """Examined adults from 20, the age from which the conditions are asked, who could be linked."""
     table = _read(find(folder, f"DEMO{cycle.suffix}.xpt", f"DEMO{cycle.suffix}.csv"))
     for name in (*cycle.files, *more_files):
@@ -130,8 +136,11 @@ def adults(folder: Path, cycle: Cycle, more_files: tuple[str, ...]) -> pd.DataFr
         for name, code in (("SBP", "SY"), ("DBP", "DI"))
     }
     wanted = ["RIDAGEYR", "RIAGENDR", "months", "died", "cause", *MEASURES, *QUESTIONS, *VISITS, "HUQ071", "HUD080"]
-    wanted += ["WTMEC2YR", "SDMVSTRA", "SDMVPSU"]
-    return _corrected(table.reindex(columns=wanted).assign(year=cycle.year, **pressures), cycle.year)
+    wanted += ["WTMEC2YR", "SDMVSTRA", "SDMVPSU", *PHQ9]
+    if "LBXHSCRP" in table:
+        table = table.assign(LBXCRP=table.LBXHSCRP / 10)
+    table = table.reindex(columns=wanted).assign(year=cycle.year, **pressures)
+    return _corrected(table, cycle.year) if corrected else table
 
 
 def kidney_examples(table: pd.DataFrame) -> Iterator[Example]:
@@ -144,6 +153,12 @@ def kidney_examples(table: pd.DataFrame) -> Iterator[Example]:
 def mortality_examples(table: pd.DataFrame) -> Iterator[Example]:
     for person, row in table.to_dict("index").items():
         yield Example(_chart(str(person), row), row["died"] == 1 and row["months"] <= ONE_YEAR)
+
+
+def depression_examples(table: pd.DataFrame) -> Iterator[Example]:
+    """A PHQ-9 of 10 or more, of those who answered every item."""
+    for person, row in table[(table[PHQ9] <= 3).all(axis=1)].to_dict("index").items():
+        yield Example(_chart(str(person), row), sum(row[item] for item in PHQ9) >= 10)
 
 
 def _chart(person: str, row: dict[Hashable, Any]) -> Chart:

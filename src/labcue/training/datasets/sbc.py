@@ -32,8 +32,7 @@ def leipzig(folder: Path) -> tuple[str, pd.DataFrame]:
     path = find(folder, FULL, LEIPZIG_SAMPLE)
     if path.suffix == ".parquet":
         return path.name, read(path, pd.read_parquet, ["Id", "Age", "Sex", "Label", *COUNT])
-    table = _read_full(path)
-    return path.name, label_as_published(table[table.Center == "Leipzig"])
+    return path.name, as_published(folder, "Leipzig")
 
 
 def greifswald(folder: Path) -> pd.DataFrame:
@@ -44,6 +43,12 @@ def greifswald(folder: Path) -> pd.DataFrame:
     table = _read_full(find(folder, FULL, GREIFSWALD_SAMPLE))
     complete = table[(table.Center == "Greifswald") & (table.Diagnosis != "SIRS")].dropna(subset=list(COUNT))
     return complete.assign(Label=complete.Diagnosis == "Sepsis").sort_values(["Id", "Episode", "Time"], kind="stable")
+
+
+def as_published(folder: Path, center: str) -> pd.DataFrame:
+    """A centre's rows of the full file, or of its head."""
+    table = _read_full(find(folder, FULL, GREIFSWALD_SAMPLE))
+    return label_as_published(table[table.Center == center])
 
 
 def first_outside_icu(table: pd.DataFrame) -> pd.DataFrame:

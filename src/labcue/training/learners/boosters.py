@@ -128,7 +128,9 @@ def catboost(rows: Rows, settings: Settings) -> Catboost:
     }
     quiet = {"random_seed": rows.seed, "thread_count": 1, "verbose": False, "allow_writing_files": False}
     return Catboost(
-        CatBoostClassifier(**options | dict(settings) | quiet).fit(rows.x, rows.y.astype(int), sample_weight=rows.weights)
+        CatBoostClassifier(**options | dict(settings) | quiet).fit(
+            rows.x, rows.y.astype(int), sample_weight=rows.weights
+        )
     )
 
 

@@ -72,7 +72,9 @@ class Scikit:
         example = np.zeros((1, len(self.filling.medians) + len(self.filling.flagged)), np.float32)
         options = {"value": {}, "probability": {"zipmap": False}, "margin": {"zipmap": False, "raw_scores": True}}
         last = self.model[-1] if isinstance(self.model, Pipeline) else self.model
-        converted = to_onnx(self.model, example, "scikit", target_opset=OPSETS, options={id(last): options[self.output]})
+        converted = to_onnx(
+            self.model, example, "scikit", target_opset=OPSETS, options={id(last): options[self.output]}
+        )
         value = g.embedded(converted, self.filling.draw(g))[-1]
         value = value if self.output == "value" else g.columns(value, [1])
         if self.padding is None:

@@ -117,6 +117,12 @@ def train(data: Path, seed: int, progress: Progress) -> tuple[Manifest, bytes]:
     )
 
 
+def kdigo_categories(rows: pd.DataFrame) -> Floats:
+    """An unmeasured eGFR or UACR counts as normal, as it does for the card."""
+    stages = zip(rows.egfr.fillna(90).map(kdigo.g_stage), rows.uacr.fillna(0).map(kdigo.a_stage), strict=True)
+    return np.array([kdigo.heat_map(g, a)[0] for g, a in stages], dtype=np.float64)
+
+
 def _held_out_risks(held_out: subsets.HeldOut) -> dict[str, Floats]:
     """For each subset of inputs; NaN where the model would abstain on that subset."""
     risks = {}
@@ -128,10 +134,7 @@ def _held_out_risks(held_out: subsets.HeldOut) -> dict[str, Floats]:
 
 def _performance(cohort: Cohort, risks: dict[str, Floats], seed: int, progress: Progress) -> list[Evaluation]:
     rows = cohort.rows
-    # An unmeasured eGFR or UACR counts as normal, as it does for the card.
-    stages = zip(rows.egfr.fillna(90).map(kdigo.g_stage), rows.uacr.fillna(0).map(kdigo.a_stage), strict=True)
-    category = np.array([kdigo.heat_map(g, a)[0] for g, a in stages], dtype=np.float64)
-    age = rows.age.to_numpy(np.float64)
+    category, age = kdigo_categories(rows), rows.age.to_numpy(np.float64)
 
     def among_ckd(score: Floats) -> Floats:
         return np.where(category > 1, score, np.nan)

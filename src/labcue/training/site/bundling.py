@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from labcue.clinical.kdigo import MODEL_TIER_LIMITS
+from labcue.clinical.kdigo import model_tier
 from labcue.errors import InputError
 from labcue.model_store.bundle import Bundle
 from labcue.model_store.levels import RANK
@@ -73,14 +73,10 @@ def ranks(limits: Mapping[Level, float], risk: Floats) -> Floats:
 
 def with_risks(sample: Sample, risk: Floats, level: Floats) -> Sample:
     """The rows that have one, as if a bundle had scored them."""
-    tier = (
-        sample.rows.kdigo.where(sample.rows.model_tier.notna()) * 0
-        + 1
-        + np.searchsorted(MODEL_TIER_LIMITS, risk, "right")
-    )
-    rows = sample.rows.assign(
-        risk=risk, level=level, model_tier=tier, tier=sample.rows.kdigo + (tier > sample.rows.kdigo)
-    )
+    rows = sample.rows.assign(risk=risk, level=level)
+    if "model_tier" in rows:
+        tier = rows.risk.map(model_tier).where(rows.model_tier.notna())
+        rows = rows.assign(model_tier=tier, tier=rows.kdigo + (tier > rows.kdigo))
     return Sample(rows[~np.isnan(risk)], sample.horizon, sample.resampling)
 
 

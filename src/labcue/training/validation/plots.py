@@ -46,7 +46,8 @@ class Plots(dict[str, str]):
             )
         drawn = svg.getvalue()
         # Ids must differ between the charts of one page, and the page's font is the reader's.
-        drawn = re.sub(r'(id="|url\(#|href="#)', rf"\1{name}-", drawn[drawn.index("<svg") :])
+        mark = re.sub(r"\W+", "-", name)
+        drawn = re.sub(r'(id="|url\(#|href="#)', rf"\1{mark}-", drawn[drawn.index("<svg") :])
         self[name] = re.sub(r"font-family: [^;\"]*;? ?", "", drawn)
 
 
@@ -57,7 +58,7 @@ def plots(m: Json) -> Plots:
         _calibration(drawn, curves["calibration"])
         _decision(drawn, curves["decision"], m["observed"])
         if curves["incidence"]:
-            _incidence(drawn, curves["incidence"])
+            incidence(drawn, curves["incidence"])
     periods = [
         group for group in m["subgroups"].get("period", []) if group.get("observed_ci") and group["name"][0].isdigit()
     ]
@@ -118,7 +119,7 @@ def _decision(drawn: Plots, points: Json, prevalence: float) -> None:
         axes.legend(loc="upper right")
 
 
-def _incidence(drawn: Plots, curves: Json) -> None:
+def incidence(drawn: Plots, curves: Json) -> None:
     last = curves["hours"][-1]
     unit, hours = ("Hours", 1) if last <= 72 else ("Days", 24) if last < 9000 else ("Years", 8766)
     with drawn.axes("incidence", f"{unit} after the assessment", "Have had the outcome", "y") as axes:

@@ -1,0 +1,1 @@
+"""Four papers, run again on public data with the learners, figures and report of `train`."""
