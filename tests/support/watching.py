@@ -4,7 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
-from labcue.cds.catalog import Catalog
+from labcue.cds.catalog import Catalog, service_bundles
 from labcue.cds.database import alert_log, feed_log
 from labcue.cds.database.store import Store
 from labcue.cds.settings import Settings
@@ -28,6 +28,10 @@ class Watching:
     def settings(self):
         return Settings(**self.options | {"fhir": {"url": self.server.url} | self.options.get("fhir", {})})
 
+    @property
+    def bundles(self):
+        return service_bundles(self.settings) if "transfer" in self.options.get("services", {}) else bundles()
+
     def clock(self):
         return self.server.clock() + self.skew
 
@@ -43,7 +47,7 @@ class Watching:
     def run(self, job):
         async def run():
             async with http_client() as http:
-                watcher = Watcher(self.settings, Catalog(bundles()), http, self.clock, PAGES)
+                watcher = Watcher(self.settings, Catalog(self.bundles), http, self.clock, PAGES)
                 try:
                     return await job(watcher)
                 finally:

@@ -21,17 +21,25 @@ def demo(
     export: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write a synthetic hospital's export there, and exit.")
     ] = None,
+    table: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a synthetic table to train on there, and exit.")
+    ] = None,
     config: Config = None,
 ) -> None:
     """Run synthetic patients through the real service, and serve a page that shows the cards."""
     from labcue.cds.demo.export import save_export
     from labcue.cds.demo.patients import PATIENTS
     from labcue.cds.demo.run import running_demo, save_samples
+    from labcue.cds.demo.table import save_table
 
     console = terminal.console(piped_width=110)
     if export:
         save_export(export, clock())
         console.print(f"Wrote a synthetic export to {export}")
+        return
+    if table:
+        save_table(table, clock())
+        console.print(f"Wrote a synthetic table to {table}")
         return
     with running_demo(load_settings(config), port, clock, live=not (once or save)) as ehr:
         if save:
