@@ -91,7 +91,7 @@ def graded(text, outcome, scheme):
     grade = grading.Dass(outcome, scheme)
     table = Table(Path(written(text)), load_columns(None), Site())
     grade.column(table)
-    return [grade(Row(table, line, cells)) for batch in list(table.batches(Ledger())) for _, line, cells in batch]
+    return [grade(Row(table, (0, line), cells)) for batch in list(table.batches(Ledger())) for _, line, cells in batch]
 
 
 def test_dass_schemes_start_at_mild_and_at_moderate():
