@@ -21,6 +21,7 @@ from tests.support.scoring import bundles
 from tests.support.watching import OLDER, Watching
 
 hypothesis_settings.register_profile("labcue", deadline=None, derandomize=True, database=None)
+hypothesis_settings.register_profile("long", deadline=None, database=None, max_examples=3000)
 hypothesis_settings.load_profile("labcue")
 
 

@@ -19,6 +19,10 @@ class InputError(LabcueError):
     exit_code = 3
 
 
+class TooLarge(InputError):
+    """Past a stated limit. The message holds nothing of the input."""
+
+
 class BundleError(LabcueError):
     """A model bundle is missing, damaged or does not reproduce its test vectors."""
 

@@ -56,3 +56,13 @@ def test_only_the_very_base_url_is_allowed(tmp_path):
     assert not any(
         map(fhir.allows, ["https://ehr.example/fhir2", "https://ehr.example.org/fhir", "http://ehr.example/fhir"])
     )
+
+
+@pytest.mark.parametrize("name", ["LABCUE_DATABASE_URL", "LABCUE_DATABSE__URL"])
+def test_a_misspelt_variable_is_named_and_those_of_kubernetes_pass(monkeypatch, name):
+    monkeypatch.setenv("LABCUE_CDS_SERVICE_HOST", "10.0.0.1")
+    monkeypatch.setenv("LABCUE_CDS_PORT", "tcp://10.0.0.1:80")
+    assert load_settings(None).server.port == 8080
+    monkeypatch.setenv(name, "postgresql://db/labcue")
+    with pytest.raises(SettingsError, match=name):
+        load_settings(None)

@@ -1,10 +1,12 @@
 import json
+import os
 import shutil
 
 import pytest
 
 from labcue.errors import BundleError
 from labcue.model_store.bundle import BUNDLED, checksum, load_bundle, save_bundle
+from tests.support import outside
 from tests.support.scoring import bundles
 
 
@@ -59,3 +61,10 @@ def test_a_bundle_is_never_written_over_another(copy):
     with pytest.raises(BundleError, match="already there"):
         save_bundle(copy, bundles()["kidney"].manifest, (BUNDLED / "kidney/model.onnx").read_bytes())
     assert load_bundle(copy).manifest.name == "sepsis"
+
+
+def test_the_runtime_reports_to_nobody(tmp_path):
+    """With its telemetry on, it first writes an id for the machine."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_", "CI"))}
+    assert outside.labcue("models", env=environment | {"HOME": str(tmp_path), "TMPDIR": str(tmp_path)}).returncode == 0
+    assert list(tmp_path.iterdir()) == []

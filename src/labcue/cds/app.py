@@ -42,20 +42,24 @@ def create_app(
 
         watcher = Watcher(settings, catalog, http, clock, pages_url)
 
+    writers = [part for part in (journal, watcher) if part]
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             stack.callback(store.close, wait=False)
             await stack.enter_async_context(http)
             await stack.enter_async_context(catalog.following(store))
-            for part in filter(None, [journal, watcher]):
+            for part in writers:
                 await stack.enter_async_context(part.running())
             yield
 
     app = FastAPI(openapi_url=None, lifespan=lifespan, redirect_slashes=False)
     if journal:
         app.include_router(hook_routes(settings, catalog, http, journal, clock, public_url, pages_url))
-    app.include_router(health_routes(settings, store, drift, clock, watches=watches))
+    app.include_router(
+        health_routes(settings, store, drift, clock, lambda: any(part.is_down for part in writers), watches=watches)
+    )
     if pages_url:
         app.mount("/", pages_app(settings, catalog, store, http, clock, pages_url, token))
     if origins := settings.server.cors_origins:

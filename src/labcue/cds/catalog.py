@@ -9,10 +9,13 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
+from labcue.cds.charts.queries import LABORATORY, codes
 from labcue.cds.database import model_log
 from labcue.cds.database.model_log import Event
 from labcue.cds.database.store import Store
 from labcue.cds.settings import BUILT_IN, ServiceId, Settings
+from labcue.clinical.analytes import ANALYTES
+from labcue.clinical.markers import own_marker
 from labcue.clinical.results import ALWAYS
 from labcue.errors import BundleError, DatabaseError, SettingsError
 from labcue.model_store.bundle import BUNDLED, Bundle, Validation, load_bundle, parse_bundle
@@ -143,6 +146,14 @@ def unfit(bundle: Bundle, service: ServiceId, settings: Settings) -> str | None:
         return "has no threshold, and would never give a card"
     if service not in BUILT_IN and service in settings.watched and not manifest.needed_results:
         return "requires no result, so no result is news for it; use `sweep` in place of `watch`"
+    if service not in BUILT_IN and service in settings.watched and not _needs_labs_alone(bundle):
+        return "requires a vital sign, which the lab feed does not hold; use `sweep` in place of `watch`"
+    if unmapped := [name for name in bundle.needs.analytes if own_marker(name) and not codes([name], settings.site)]:
+        return f'takes "{unmapped[0]}", to which site.codes maps no code'
     if manifest.may_be_chance and not settings.is_silent(service):
         return "is not shown to be better than chance: the interval of its held-out AUROC includes 0.5"
     return None
+
+
+def _needs_labs_alone(bundle: Bundle) -> bool:
+    return all(ANALYTES[name].category == LABORATORY for name in bundle.needs.essential)

@@ -1,5 +1,6 @@
 """The labcue command."""
 
+import signal
 import sys
 from importlib.metadata import version as installed_version
 from typing import Annotated
@@ -64,6 +65,8 @@ def labcue(
 
 
 def main() -> None:
+    # By an exception, so that drafts and temporary copies of patients' data are removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except (LabcueError, OSError) as error:

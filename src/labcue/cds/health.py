@@ -20,11 +20,20 @@ SECONDS = 3
 
 
 def health_routes(
-    settings: Settings, store: Store, drift: Drift, clock: Callable[[], datetime], *, watches: bool
+    settings: Settings,
+    store: Store,
+    drift: Drift,
+    clock: Callable[[], datetime],
+    is_down: Callable[[], bool],
+    *,
+    watches: bool,
 ) -> APIRouter:
+    """`is_down` says whether a write has failed: a full disk still answers a read."""
     router = APIRouter()
 
     async def status() -> FeedStatus | None:
+        if is_down():
+            return None
         try:
             return await store.run(lambda db: feed_status(db, drift, clock()), reads=True, seconds=SECONDS)
         except DatabaseError:

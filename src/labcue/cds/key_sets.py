@@ -9,7 +9,8 @@ import httpx
 from joserfc.errors import JoseError
 from joserfc.jwk import KeySet
 
-from labcue.errors import LabcueError, SettingsError
+from labcue.connectors.client import read_body
+from labcue.errors import FetchError, LabcueError, SettingsError
 
 # In seconds.
 KEYS_LAST = 600
@@ -44,9 +45,10 @@ class Keys:
             if now - self._asked >= KEYS_ASKED_AT_MOST_EVERY:
                 self._asked = now
                 try:
-                    response = await self._http.get(str(self._url), timeout=KEYS_TIMEOUT)
-                    self._set, self._fetched = KeySet.import_key_set(response.raise_for_status().json()), now
-                except (httpx.HTTPError, *UNREADABLE) as error:
+                    async with asyncio.timeout(KEYS_TIMEOUT), self._http.stream("GET", str(self._url)) as response:
+                        keys = json.loads(await read_body(response.raise_for_status()))
+                    self._set, self._fetched = KeySet.import_key_set(keys), now
+                except (httpx.HTTPError, FetchError, TimeoutError, *UNREADABLE) as error:
                     raise KeysUnavailable(f"an issuer's keys cannot be fetched ({type(error).__name__})") from None
         if now - self._fetched >= KEYS_LAST:
             raise KeysUnavailable("an issuer's keys could not be fetched")

@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +11,9 @@ from starlette.types import ASGIApp
 
 from labcue.errors import SettingsError
 
-GRACE_SECONDS = 10
+GRACE_SECONDS = 15
+# Longer than proxies keep a connection, so that none sends a call down one that is being closed.
+IDLE_SECONDS = 75
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -30,13 +32,26 @@ def url_of(listener: socket.socket, scheme: str = "http") -> str:
     return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
-def server_for(app: ASGIApp, **options: Any) -> uvicorn.Server:
-    # An access log would hold whatever a caller puts into a URL.
-    config = uvicorn.Config(
-        app, log_level="warning", access_log=False, timeout_graceful_shutdown=GRACE_SECONDS, **options
+def config_for(app: ASGIApp | Callable[[], ASGIApp], **options: Any) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        # Unlike httptools, it limits the size of headers.
+        http="h11",
+        ws="none",
+        log_level="warning",
+        # An access log would hold whatever a caller puts into a URL.
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=GRACE_SECONDS,
+        timeout_keep_alive=IDLE_SECONDS,
+        **options,
     )
+
+
+def server_for(app: ASGIApp, **options: Any) -> uvicorn.Server:
     try:
-        config.load()
+        (config := config_for(app, **options)).load()
     except OSError as error:
         raise SettingsError(f"server.tls_certificate or server.tls_key cannot be used: {error}") from None
     return uvicorn.Server(config)

@@ -1,16 +1,21 @@
 """What Prometheus reads. No label holds anything of a patient."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from labcue.cds.watch.drift import totals
 from labcue.cds.watch.status import FeedStatus
 from labcue.clinical.results import SetAside
 from labcue.model_store.assessment import Assessment
+
+# Where the workers of one server keep their counts. The library reads it as it is imported.
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
 _PROCESS = CollectorRegistry()
 _ASSESSMENTS = Counter(
@@ -19,6 +24,10 @@ _ASSESSMENTS = Counter(
 _SET_ASIDE = Counter(
     "labcue_set_aside", "Results of the feed that could not be used.", ["analyte", "reason"], registry=_PROCESS
 )
+REQUESTS = Histogram(
+    "labcue_request_seconds", "To /cds-services.", ["status"], buckets=(0.01, 0.1, 0.5, 1, 5), registry=_PROCESS
+)
+UNRECORDED = Counter("labcue_unrecorded_calls", "Lost while the database was down.", registry=_PROCESS)
 
 
 def count_assessment(service: str, source: str, assessment: Assessment) -> None:
@@ -33,7 +42,10 @@ def count_set_aside(entries: Iterable[SetAside]) -> None:
 
 def exposition(status: FeedStatus | None) -> bytes:
     """`status` is None when the database is down."""
-    return generate_latest(_PROCESS) + generate_latest(_Stored(status))
+    counts = _PROCESS
+    if SHARED_FOLDER in os.environ:
+        MultiProcessCollector(counts := CollectorRegistry())  # type: ignore[no-untyped-call]
+    return generate_latest(counts) + generate_latest(_Stored(status))
 
 
 class _Stored(Collector):

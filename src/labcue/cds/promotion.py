@@ -132,6 +132,8 @@ class Desk:
             for name, used in self.catalog.bundles.items()
             if (used.manifest.name, used.manifest.rules) == (manifest.name, None)
         ]
+        if len(own) > 1:
+            raise SettingsError(f"{' and '.join(own)} both have a model named {manifest.name}; give each its own name")
         if (service := str(manifest.rules or "") or (own[0] if own else None)) is None:
             setting = f'[services.{manifest.name}] bundle = "{bundle.path}"'
             raise SettingsError(f"no service has a model named {manifest.name}; a new one needs the setting {setting}")

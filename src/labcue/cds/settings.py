@@ -1,5 +1,7 @@
 """Settings, from labcue.toml and LABCUE_* variables."""
 
+import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Literal, Self
@@ -16,6 +18,8 @@ from labcue.errors import SettingsError, describe
 from labcue.model_store.manifest import Name
 
 DEFAULT_FILE = Path("labcue.toml")
+# It sets such variables for each Service whose name starts with "labcue".
+_OF_KUBERNETES = re.compile(r"_SERVICE_(HOST|PORT)|_PORT_\d+_TCP")
 
 ServiceId = Name
 BUILT_IN = ("sepsis", "kidney", "mortality")
@@ -25,6 +29,7 @@ Algorithm = Literal["ES256", "ES384", "ES512", "RS256", "RS384", "RS512", "PS256
 class Server(Section):
     host: str = "127.0.0.1"
     port: int = Field(8080, ge=0, le=65535)
+    workers: int = Field(1, ge=1, le=256)
     public_url: BaseUrl | None = None
     cors_origins: list[Origin] = []
     tls_certificate: Path | None = None
@@ -155,6 +160,10 @@ def load_settings(path: Path | None) -> Settings:
         values = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
     except (OSError, ValueError) as error:
         raise SettingsError(f"{path} cannot be read as TOML in UTF-8: {error}") from None
+    for name, value in os.environ.items():
+        is_known = name.lower().removeprefix("labcue_").partition("__")[0] in Settings.model_fields
+        if name.startswith("LABCUE_") and not (is_known or _OF_KUBERNETES.search(name) or value.startswith("tcp://")):
+            raise SettingsError(f"wrong setting: {name} is not of the form LABCUE_SECTION__KEY, with two underscores")
     try:
         # BaseSettings takes its own options as keywords with an underscore.
         settings = Settings(**{key.replace("_", "-"): value for key, value in values.items()})

@@ -13,7 +13,7 @@ import httpx
 import msgspec
 import tenacity
 
-from labcue.connectors.client import MOST_REDIRECTS, joined, read_body, retry_after, same_origin
+from labcue.connectors.client import MOST_REDIRECTS, chunks, joined, read_body, retry_after, same_origin
 from labcue.connectors.files import UNFINISHED
 from labcue.errors import FetchError, GoneError, PassingError, SettingsError
 
@@ -143,7 +143,7 @@ class Export:
             draft, url = self._folder / ".draft", joined(self._base, file.url)
             async with self._open("GET", url, has_token=needs_token, Accept="application/fhir+ndjson") as response:
                 with draft.open("wb") as stream:
-                    async for chunk in response.aiter_bytes():
+                    async for chunk in chunks(response):
                         stream.write(chunk)
             count, last = _lines(draft)
             if (file.count is not None and count < file.count) or not _is_resource(last):

@@ -12,10 +12,12 @@ import httpx
 import msgspec
 import tenacity
 
-from labcue.connectors.fhir.bundles import Document, read_document
-from labcue.errors import FetchError, GoneError, PassingError
+from labcue.connectors.fhir.bundles import Document, read_document, require_few_values
+from labcue.connectors.heavy import by_size
+from labcue.errors import FetchError, GoneError, PassingError, TooLarge
 
-LARGEST = 50 * 2**20
+# Of one answer, unpacked; and of all the pages of a search.
+LARGEST, LARGEST_SEARCH = 50 * 2**20, 200 * 2**20
 MOST_REDIRECTS = 3
 LONGEST_WAIT = 60.0
 
@@ -25,7 +27,7 @@ _BACK_OFF = tenacity.wait_random_exponential(multiplier=0.1)
 def http_client(transport: httpx.AsyncBaseTransport | None = None) -> httpx.AsyncClient:
     # One client serves every call, and a session cookie would carry one caller's rights to the next.
     no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
-    return httpx.AsyncClient(transport=transport, cookies=no_cookies, timeout=30)
+    return httpx.AsyncClient(transport=transport, cookies=no_cookies, timeout=30, headers={"Accept-Encoding": "gzip"})
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Limits:
     attempts: int = 3
     pages: int = 100
     concurrency: int = 50
+    size: float = LARGEST_SEARCH
 
 
 class FhirClient:
@@ -61,6 +64,7 @@ class FhirClient:
         """Only a missing next link ends a search: servers send empty pages, and `total` may be an estimate."""
         seen: set[httpx.URL] = set()
         page: httpx.URL | None = self._resolve(self._base, url)
+        size = 0
         while page:
             if page in seen:
                 raise FetchError("the server's next links go round in a loop")
@@ -70,6 +74,8 @@ class FhirClient:
             document = await self._read(page)
             if document.bundle is None:
                 raise FetchError("the server's answer is not a Bundle")
+            if (size := size + document.size) > self._limits.size:
+                raise FetchError(f"the search is larger than {self._limits.size / 2**20:g} MB")
             yield document
             page = self._resolve(page, link) if (link := document.bundle.url("next")) else None
 
@@ -83,8 +89,12 @@ class FhirClient:
             raise FetchError("the server's answer is not JSON") from None
 
     async def _read(self, url: httpx.URL) -> Document:
+        raw = await self._request("GET", url, None, {})
         try:
-            document = read_document(await self._request("GET", url, None, {}))
+            require_few_values(raw)
+            document = await by_size(len(raw), lambda: read_document(raw))
+        except TooLarge as error:
+            raise FetchError(f"in the server's answer, {error}") from None
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             raise FetchError("the server's answer is not JSON") from None
         if document.reports_failure:
@@ -143,9 +153,16 @@ class FhirClient:
         return url
 
 
+def chunks(response: httpx.Response) -> AsyncIterator[bytes]:
+    """httpx unpacks each chunk whole: by one gzip to 64 MB at most, and by several or by another to any size."""
+    if response.headers.get("Content-Encoding", "gzip").lower() not in ("gzip", "identity"):
+        raise FetchError("the server's answer is packed in a way that was not asked for")
+    return response.aiter_bytes()
+
+
 async def read_body(response: httpx.Response) -> bytes:
     body = bytearray()
-    async for chunk in response.aiter_bytes():
+    async for chunk in chunks(response):
         body += chunk
         if len(body) > LARGEST:
             raise FetchError(f"the server's answer is larger than {LARGEST >> 20} MB")

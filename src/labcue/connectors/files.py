@@ -1,17 +1,16 @@
 """FHIR files: Bundles, single resources and NDJSON, gzipped or not, and folders of those."""
 
 import codecs
-import gzip
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from io import BufferedReader
 from pathlib import Path
 
 import msgspec
 
 from labcue.connectors.fhir import views
 from labcue.connectors.fhir.bundles import Document, document_of
+from labcue.connectors.packed import opened
 from labcue.errors import InputError
 
 LINE_BY_LINE = (".ndjson", ".jsonl")
@@ -54,8 +53,7 @@ def read_file(
 ) -> Iterator[Document]:
     """Of NDJSON, the lines that begin from byte `start` and before `end`."""
     try:
-        with path.open("rb", buffering=2**20) as disk:
-            stream = BufferedReader(gzip.GzipFile(fileobj=disk), 2**20) if path.suffix.lower() == ".gz" else disk
+        with opened(path) as stream:
             if suffix(path) not in LINE_BY_LINE:
                 yield from filter(None, [_document(stream.read(LARGEST + 1), passes_over, path, None)])
                 return
@@ -106,7 +104,7 @@ def _where(path: Path, at: int | None) -> str:
     """A worker that starts in the middle of a file knows its byte, and has to count the lines."""
     if at is None:
         return str(path)
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
+    with opened(path) as stream:
         before = sum(stream.read(min(2**20, at - done)).count(b"\n") for done in range(0, at, 2**20))
     return f"{path}, line {before + 1}"
 

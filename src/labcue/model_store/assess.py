@@ -14,7 +14,6 @@ from labcue.model_store.assessment import Assessment
 from labcue.model_store.bundle import Bundle
 from labcue.model_store.explain import changed_row
 from labcue.model_store.moments import moments
-from labcue.model_store.needs import Needs, needs_of
 from labcue.model_store.own_scores import OwnScores
 from labcue.model_store.rules import Ruling, apply_rules
 from labcue.model_store.scoring import Scored, score_all
@@ -45,7 +44,6 @@ def assess_each(
     asked: Iterable[tuple[T, Chart, When]], bundle: Bundle, *, now: datetime, region: Region, explain: bool
 ) -> Iterator[tuple[T, Assessment]]:
     """For charts that each have their own time. An assessment comes with what stood beside its chart."""
-    needs = needs_of(bundle.manifest)
     histories = ((tag, chart, at, OwnScores(chart, bundle, now)) for tag, chart, at in asked)
     snapshots = ((tag, Snapshot(c, t), own) for tag, c, at, own in histories for t in _times(c, bundle, at, now))
     while batch := list(islice(snapshots, BATCH)):
@@ -53,7 +51,7 @@ def assess_each(
         scores = score_all(bundle, selections, explain=explain)
         for (tag, chart, own), selected, scored in zip(batch, selections, scores, strict=True):
             ruling = apply_rules(chart, bundle, selected, scored, region, own)
-            yield tag, _assessment(chart, bundle, needs, selected, scored, ruling)
+            yield tag, _assessment(chart, bundle, selected, scored, ruling)
 
 
 def _times(chart: Chart, bundle: Bundle, at: When, now: datetime) -> list[datetime]:
@@ -65,9 +63,8 @@ def _times(chart: Chart, bundle: Bundle, at: When, now: datetime) -> list[dateti
     return times if at == "each" else times[-1:]
 
 
-def _assessment(
-    chart: Snapshot, bundle: Bundle, needs: Needs, selected: Selected, scored: Scored, ruling: Ruling
-) -> Assessment:
+def _assessment(chart: Snapshot, bundle: Bundle, selected: Selected, scored: Scored, ruling: Ruling) -> Assessment:
+    needs = bundle.needs
     return Assessment(
         patient=chart.chart.patient,
         manifest=bundle.manifest,

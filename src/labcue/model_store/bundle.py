@@ -4,6 +4,7 @@ import hashlib
 import json
 import tempfile
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from pydantic import ValidationError
 
 from labcue.errors import BundleError, describe
 from labcue.model_store.manifest import FORMAT_VERSION, Manifest
+from labcue.model_store.needs import Needs, needs_of
 from labcue.model_store.runtime import Graph
 
 BUNDLED = Path(__file__).parent / "bundled"
@@ -28,12 +30,16 @@ class Validation(NamedTuple):
     caveat: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Bundle:
     manifest: Manifest
     graph: Graph
     path: Path
     validation: Validation | None = None
+
+    @cached_property
+    def needs(self) -> Needs:
+        return needs_of(self.manifest)
 
 
 def load_bundle(path: Path) -> Bundle:

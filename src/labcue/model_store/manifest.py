@@ -86,6 +86,10 @@ class Selection(Record):
     def needed_results(self) -> list[InputSpec]:
         return [s for s in self.inputs if INPUTS[s.name].analytes and (s.required or s.name in self.any_of)]
 
+    @cached_property
+    def optional_results(self) -> list[InputSpec]:
+        return [spec for spec in self.inputs if INPUTS[spec.name].analytes and spec not in self.needed_results]
+
     @model_validator(mode="after")
     def _names_are_known(self) -> Self:
         if len(self.by_name) < len(self.inputs):

@@ -115,8 +115,8 @@ class Timeline:
     def _times(self, chart: Chart, bundle: Bundle) -> set[datetime]:
         if self._is_aki:
             return {result.known for result in chart.results.get("creatinine", ())}
-        markers = [r.known for spec in bundle.manifest.inputs if spec.marker for r in chart.results.get(spec.name, ())]
-        return {*moments(chart, bundle.manifest, self._now), *markers}
+        optional = [r.known for spec in bundle.manifest.optional_results for r in chart.results.get(spec.name, ())]
+        return {*moments(chart, bundle.manifest, self._now), *optional}
 
 
 _Said = tuple[datetime, int, float | None, list[Result]]
@@ -140,5 +140,5 @@ def evidence(assessment: Assessment) -> list[Result]:
         return [findings.injury.creatinine] if findings.injury else []
     manifest, results = assessment.manifest, assessment.selected.results if assessment.score else {}
     needed = [results[spec.name] for spec in manifest.needed_results if spec.name in results]
-    markers = [results[spec.name] for spec in manifest.inputs if spec.marker and spec.name in results]
-    return [*sorted(needed, key=lambda result: result.time, reverse=True), *markers]
+    optional = [results[spec.name] for spec in manifest.optional_results if spec.name in results]
+    return [*sorted(needed, key=lambda result: result.time, reverse=True), *optional]

@@ -25,6 +25,10 @@ class SubsetLearner:
     knee_risk: float
 
     @property
+    def directions(self) -> dict[str, int]:
+        return dict(zip(self.columns, self.design.directions, strict=True))
+
+    @property
     def description(self) -> str:
         return (
             f"Piecewise-linear logistic model averaged with XGBoost (depth {self.design.depth}), under monotone "

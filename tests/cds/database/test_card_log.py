@@ -95,13 +95,20 @@ def test_while_postgresql_is_down_cards_go_out_and_afterwards_they_are_recorded(
     assert ("database cannot be used" in caplog.text, "p1" in caplog.text) == (True, False)
 
 
-def test_a_locked_database_holds_up_no_card_and_loses_none(labcue, ehr, tmp_path, caplog):
+def test_an_override_at_one_replica_quiets_the_card_at_another(database, serve, ehr):
+    ehr.holds(SICK)
+    one, other = serve(), serve()
+    assert reply(other, "sepsis", call(one, "sepsis", **ehr.access).json()["cards"][0]).json()["recorded"] == 1
+    assert eventually(lambda: topics(call(one, "sepsis", **ehr.access)) == [])
+    assert topics(call(serve(), "sepsis", **ehr.access)) == []
+
+
+def test_a_locked_database_holds_up_no_card_and_loses_none(labcue, ehr, tmp_path):
     ehr.holds(SICK)
     labcue.get("/cds-services")
     with closing(sqlite3.connect(tmp_path / "labcue.db", isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         assert [topics(call(labcue, "sepsis", **ehr.access)) for _ in range(3)] == [["sepsis"]] * 3
-    assert "did not answer within 1 s" in caplog.text
     assert eventually(lambda: len(recorded()) == 3)
 
 
@@ -135,7 +142,7 @@ def test_a_database_of_the_first_revision_opens_whole(database):
     engine = open_engine(Database(url=database))
     migrate(engine, "0001")
     audience = card_log.Audience("sepsis", "", "", "p1", True)
-    card = card_log.LoggedCard("sepsis", "shown", "acute", {}, {"uuid": str(uuid4()), "summary": "As it was"})
+    card = card_log.LoggedCard(id := uuid4(), "sepsis", "shown", "acute", {}, {"uuid": str(id), "summary": "As it was"})
     with engine.begin() as connection:
         card_log.add_calls(connection, [card_log.Call(uuid4(), NOW, "patient-view", audience, {}, {}, [card])])
     engine.dispose()

@@ -1,31 +1,20 @@
-import base64
 import json
 from datetime import timedelta
-from uuid import uuid4
+from functools import partial
 
 import httpx
 import pytest
-from joserfc import jwt
-from joserfc.jwk import ECKey, KeySet, OctKey, RSAKey
+from joserfc.jwk import ECKey, KeySet, OctKey
 
+from tests.support import tokens
 from tests.support.hooks import request
 from tests.support.resources import NOW, bundle, lab, patient
+from tests.support.tokens import ISSUER, KEYS, PUBLIC
 
-ISSUER, PUBLIC, JWKS = "https://ehr.example", "https://cds.example/labcue", "https://ehr.example/jwks"
-EC, NEXT = (ECKey.generate_key("P-384", {"kid": kid}) for kid in ("ec", "next"))
-RSA = RSAKey.generate_key(2048, {"kid": "rsa"})
+JWKS = "https://ehr.example/jwks"
+EC, RSA, NEXT = *KEYS.values(), ECKey.generate_key("P-384", {"kid": "next"})
 SECONDS = int(NOW.timestamp())
-
-
-def token(key=EC, alg="ES384", header=None, **changes):
-    claims = {"iss": ISSUER, "aud": f"{PUBLIC}/cds-services/sepsis", "iat": SECONDS, "exp": SECONDS + 300}
-    claims = {name: value for name, value in (claims | {"jti": str(uuid4())} | changes).items() if value is not None}
-    return jwt.encode({"alg": alg, "kid": key.kid, "typ": "JWT"} | (header or {}), claims, key, algorithms=[alg])
-
-
-def unsigned():
-    header = base64.urlsafe_b64encode(b'{"alg":"none","kid":"ec","typ":"JWT"}').rstrip(b"=").decode()
-    return f"{header}.{token().split('.')[1]}."
+token = partial(tokens.token, now=SECONDS)
 
 
 def post(labcue, bearer, service="sepsis"):
@@ -76,7 +65,7 @@ REFUSED = {
     "another key under a known kid": token(NEXT, header={"kid": "ec"}),
     "an algorithm that is not listed": token(RSA, "RS256"),
     "symmetric": token(OctKey.import_key("k" * 48, {"kid": "rsa"}), "HS384"),
-    "unsigned": unsigned(),
+    "unsigned": tokens.unsigned(SECONDS),
     "keys from elsewhere": token(header={"jku": "https://other.example/jwks"}),
     "no token": "x.y",
 }
@@ -90,7 +79,13 @@ def test_an_untrusted_token_gets_a_bare_401_and_is_not_logged(guarded, keys, cap
     assert set(keys.asked) <= {JWKS}
 
 
-def test_a_token_works_once(guarded):
+def test_a_token_works_once_among_all_replicas(database, guarded):
+    labcue, other, once = guarded(), guarded(), token()
+    assert [post(replica, once).status_code for replica in (labcue, labcue, other)] == [200, 401, 401]
+
+
+def test_without_a_database_a_token_still_works_once_in_a_process(guarded, tmp_path):
+    (tmp_path / "labcue.db").mkdir()
     labcue, once = guarded(), token()
     assert [post(labcue, once).status_code for _ in range(2)] == [200, 401]
 

@@ -20,7 +20,7 @@ from labcue.model_store.bundle import load_bundle
 from tests.support.commands import ndjson, run, scores, synthetic_counts, written
 from tests.support.hooks import call, shown
 from tests.support.outside import ROOT
-from tests.support.resources import NORMAL, SEPTIC, ago, condition, count, encounter, lab, patient
+from tests.support.resources import NORMAL, SEPTIC, ago, concept, condition, count, encounter, lab, patient
 from tests.support.watching import OLDER
 
 PAGE = (ROOT / "docs/own-model.md").read_text()
@@ -79,6 +79,40 @@ def test_a_setting_watches_the_feed_for_it(folder, watch, server):
     assert watch.poll() == [("high", "withdrawn")]
 
 
+def test_an_optional_result_that_comes_later_can_raise_the_alert(folder, watch):
+    watch.options["services"] = own(folder / "transfer", watch=True)
+    watch.draw({"wbc": 13, "platelets": 180})
+    assert watch.poll() == []
+    watch.wait(minutes=40)
+    watch.draw({"crp": 300})
+    assert [status for _, status in watch.poll()] == ["raised"]
+
+
+def renamed(rows, old, new):
+    return saved([{new if name == old else name: value for name, value in row.items()} for row in rows])
+
+
+def test_a_required_vital_sign_is_asked_for_and_cannot_be_watched(rows, serve, ehr):
+    trained(renamed(rows, "platelets [10*9/L]", "sbp [mmHg]"), recipe=RECIPE.replace("platelets", "sbp"))
+    labcue = serve(models=service_bundles(Settings(services=own("new"))), services=own("new"))
+    ehr.holds(OLDER, lab("wbc", 25), lab("sbp", 70))
+    assert len(shown(call(labcue, "transfer", **ehr.access))) == 1
+    with pytest.raises(SettingsError, match="vital sign"):
+        service_bundles(Settings(services=own("new", watch=True)))
+
+
+def test_a_marker_of_ones_own_is_served_only_with_a_code(rows, serve, ehr):
+    marker = "marker:mdw [U]"
+    trained(renamed(rows, "wbc [10*9/L]", "mdw [U]"), recipe=RECIPE.replace("wbc", f'"{marker}"'))
+    with pytest.raises(SettingsError, match="maps no code"):
+        service_bundles(Settings(services=own("new")))
+    settings = {"services": own("new"), "site": {"codes": {"urn:lab": {"MDW": marker}}}}
+    ehr.holds(OLDER, lab("platelets", 88), lab("mdw", 25, "U", code=concept("urn:lab", "MDW")))
+    assert (
+        len(shown(call(serve(models=service_bundles(Settings(**settings)), **settings), "transfer", **ehr.access))) == 1
+    )
+
+
 def test_the_same_seed_gives_the_same_bundle(folder):
     first, second = (trained(folder / "sample.csv", out=out).manifest.checksum for out in ("a", "b"))
     assert first == second
@@ -95,6 +129,13 @@ def test_a_bundle_that_may_be_chance_is_neither_promoted_nor_served(folder, rows
     with pytest.raises(SettingsError, match="better than chance"):
         service_bundles(Settings(services=own("new")))
     run("models", "promote", trained(folder / "sample.csv", out="better").path)
+
+
+def test_rows_are_kept_together_by_an_id_of_another_name(rows):
+    outcomes = random.Random(0).choices("01", k=200)
+    repeated = [row | {"transfer": outcome} for row, outcome in zip(rows, outcomes, strict=False)] * 4
+    bundle = trained(renamed(repeated, "patient", "MRN"), "--outcome", "transfer", "--learner", "xgboost")
+    assert bundle.manifest.may_be_chance
 
 
 def test_a_split_by_time_judges_only_the_newest_patients(rows):
@@ -126,6 +167,7 @@ def test_the_full_mortality_recipe_learns_palliative_care_from_an_export():
     times = ["--at", ago(500), "--until", ago(10)[:10]]
     run("train", "mortality-full", ndjson(export), "--outcome", "death", *times, "--learner", "logistic", "--out", "m")
     lines = scores("export.ndjson", "--at", ago(500), model="m")
+    assert "condition:metastatic_cancer" in load_bundle(Path("m")).manifest.limits[-1]
     risks = {line["patient"]: line["risk"] for line in lines}
     assert risks["p0"] > 0.4 > 0.15 > risks["p1"]
 

@@ -9,6 +9,7 @@ from labcue.cds.cards.wording import listing, percent
 from labcue.clinical import charlson
 from labcue.clinical.mortality import MortalityFindings
 from labcue.model_store.assessment import Assessment
+from labcue.model_store.selection import duration
 
 NEXT = "Ask what matters to the patient and who should decide for them. This is no reason to withhold any treatment."
 
@@ -48,7 +49,10 @@ def _chart(assessment: Assessment, findings: MortalityFindings) -> list[str]:
     sentences, values = [], assessment.selected.values
     if findings.conditions is not None:
         names = listing([charlson.CHARLSON[name][0] for name in findings.conditions])
-        sentences.append(f"Charlson index {charlson.index(findings.conditions)}{f' ({names})' if names else ''}.")
+        since = f", by the diagnoses of {duration(span)}" if (span := assessment.manifest.lookback) else ""
+        sentences.append(
+            f"Charlson index {charlson.index(findings.conditions)}{f' ({names})' if names else ''}{since}."
+        )
     if findings.unmapped_codes:
         sentences.append(f"Diagnoses with a code that labcue does not know: {findings.unmapped_codes}.")
     if "admissions" in values and "visits" in values:

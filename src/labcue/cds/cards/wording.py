@@ -15,6 +15,8 @@ def percent(risk: float) -> str:
     value = risk * 100
     if value < 0.01:
         return "under 0.01%"
+    if value > 95:
+        return "over 95%"
     return f"{value:.{0 if value >= 9.95 else 1 if value >= 0.995 else 2}f}%"
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -16,6 +17,7 @@ from labcue.connectors.client import FhirClient
 from labcue.connectors.fhir import times, views
 from labcue.connectors.fhir.bundles import Document, read_document
 from labcue.connectors.fhir.collector import Collector
+from labcue.connectors.heavy import by_size
 from labcue.connectors.site import Site
 from labcue.errors import FetchError, PassingError
 
@@ -30,6 +32,7 @@ class Answer:
 
     pages: list[Document] = field(default_factory=list)
     failure: FetchError | None = None
+    is_whole: bool = False
 
 
 @dataclass
@@ -50,16 +53,32 @@ class Gathering:
         # Why each optional part is unknown.
         self.failures: list[FetchError] = []
         self._unknown: set[str] = set()
+        # For `by_size`.
+        self.weight = 0
 
     def built(self) -> Chart:
         return self.collector.live_chart(self.patient, self.now, frozenset(self._unknown))
+
+    async def add_drafts(self, drafts: Document, selections: Collection[str] | None) -> None:
+        self.weight += drafts.weight
+        await by_size(drafts.weight, lambda: self.collector.add_drafts(drafts, self.patient, selections))
 
     async def fetch(self, queries: list[Query], *, wards: timedelta | None = None) -> None:
         """Raises FetchError when a required input may be incomplete. A further call adds to the chart.
 
         `wards` is how far back an ICU stay must be recognised.
         """
-        answers = await asyncio.gather(*map(self._answer, queries))
+        size = sum(map(len, (self.prefetch or {}).values()))
+        answers = await by_size(size, lambda: [self._from_prefetch(query) for query in queries])
+        if short := [pair for pair in zip(queries, answers, strict=True) if not pair[1].is_whole]:
+            await asyncio.gather(*(self._complete(*pair) for pair in short))
+        self.weight += sum(page.weight for answer in answers for page in answer.pages)
+        await by_size(self.weight, lambda: self._take(queries, answers))
+        if wards and not await self._read_wards(self.now - wards) and not self.site.icu_locations:
+            self._unknown.add(LOCATIONS)
+        await self._read_medications()
+
+    def _take(self, queries: list[Query], answers: list[Answer]) -> None:
         collector, unknown = self.collector, self._unknown
         for query, answer in zip(queries, answers, strict=True):
             if answer.failure and not query.covers:
@@ -75,57 +94,47 @@ class Gathering:
                 if query.covers and query.covers[0] in tuple(Kind) and any(i.resource is None for i in page.items):
                     unknown.update(query.covers)
                 collector.add(page, about=self.patient)
-        if wards and not await self._read_wards(collector, self.now - wards) and not self.site.icu_locations:
-            unknown.add(LOCATIONS)
-        await self._read_medications(collector)
 
-    async def _answer(self, query: Query) -> Answer:
-        answer = Answer()
+    def _from_prefetch(self, query: Query) -> Answer:
+        if (raw := (self.prefetch or {}).get(query.key)) is None:
+            return Answer()
+        if len(raw) == 4 and bytes(raw) == b"null":
+            return Answer(is_whole=True)
+        if not self._fits(query, page := read_document(raw)):
+            return Answer()
+        # A client may cut a search short and drop its links. If `total` was a mere estimate, a fetch settles it.
+        goes_on = page.bundle and (
+            page.bundle.url("next")
+            or (
+                isinstance(page.bundle.total, int)
+                and page.bundle.total > len(page.bundle.entry) - len(page.medications)
+            )
+        )
+        return Answer([page], is_whole=not goes_on or self._reaches_past_history(query, [page]))
+
+    async def _complete(self, query: Query, answer: Answer) -> None:
         try:
             async with asyncio.timeout_at(self._deadline):
                 with suppress(FetchError):
-                    if await self._from_prefetch(query, answer):
-                        return answer
-                return await self._from_server(query)
+                    if answer.pages and answer.pages[0].bundle and (link := answer.pages[0].bundle.url("next")):
+                        async for page in self._fetcher().pages(link):
+                            answer.pages.append(page)
+                            if self._reaches_past_history(query, answer.pages):
+                                break
+                        return
+                answer.pages = await self._from_server(query)
         except FetchError as error:
             answer.failure = error
         except TimeoutError:
             answer.failure = PassingError(f"the server did not answer within {self.timeout:g} s")
-        return answer
 
-    async def _from_prefetch(self, query: Query, answer: Answer) -> bool:
-        """Adds the pages to the answer, and says whether they are all."""
-        if (raw := (self.prefetch or {}).get(query.key)) is None:
-            return False
-        if len(raw) == 4 and bytes(raw) == b"null":
-            return True
-        page = read_document(raw)
-        if not self._fits(query, page):
-            return False
-        answer.pages.append(page)
-        link = page.bundle and page.bundle.url("next")
-        if self._reaches_past_history(query, answer.pages):
-            return True
-        if not link:
-            # A client may cut a search short and drop its links. If `total` was a mere estimate, a fetch settles it.
-            return not (
-                page.bundle
-                and isinstance(page.bundle.total, int)
-                and page.bundle.total > len(page.bundle.entry) - len(page.medications)
-            )
-        async for page in self._fetcher().pages(link):
-            answer.pages.append(page)
-            if self._reaches_past_history(query, answer.pages):
-                break
-        return True
-
-    async def _from_server(self, query: Query) -> Answer:
+    async def _from_server(self, query: Query) -> list[Document]:
         client, url = self._fetcher(), query.url(self.patient, self.now)
         if query.resource_type != "Patient":
-            return Answer([page async for page in client.pages(url)])
+            return [page async for page in client.pages(url)]
         if not self._fits(query, page := await client.read(url)):
             raise FetchError("the server's answer is not this patient")
-        return Answer([page])
+        return [page]
 
     def _fetcher(self) -> FhirClient:
         if isinstance(self.client, str):
@@ -150,29 +159,32 @@ class Gathering:
         drawn = [span.first for span in spans if span]
         return bool(drawn) and drawn[-1] < min(query.since(self.now), drawn[0]) and drawn == sorted(drawn, reverse=True)
 
-    async def _read_medications(self, collector: Collector) -> None:
+    async def _read_medications(self) -> None:
         """A drug whose Medication cannot be read stays unidentified, unless its reference has a name."""
 
         async def read(id: str) -> None:
             with suppress(FetchError):
-                collector.add(await self._fetcher().read(f"Medication/{quote(id, safe='')}"), about=self.patient)
+                await self._read("Medication", id)
 
-        with suppress(TimeoutError):
-            async with asyncio.timeout_at(self._deadline):
-                await asyncio.gather(*map(read, sorted(collector.unread_medications(self.patient))[:MOST_MEDICATIONS]))
+        if unread := sorted(self.collector.unread_medications(self.patient))[:MOST_MEDICATIONS]:
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(self._deadline):
+                    await asyncio.gather(*map(read, unread))
 
-    async def _read_wards(self, collector: Collector, since: datetime) -> bool:
+    async def _read_wards(self, since: datetime) -> bool:
         """Reads the Locations of the stays since then, up from bed to unit. Says whether it has them all."""
         asked: set[str] = set()
         try:
-            async with asyncio.timeout_at(self._deadline):
-                while unread := collector.unread_locations(self.patient, since):
-                    if unread & asked or len(asked := asked | unread) > MOST_LOCATIONS:
-                        return False
+            while unread := self.collector.unread_locations(self.patient, since):
+                if unread & asked or len(asked := asked | unread) > MOST_LOCATIONS:
+                    return False
+                async with asyncio.timeout_at(self._deadline):
                     for id in sorted(unread):
-                        page = await self._fetcher().read(f"Location/{quote(id, safe='')}")
-                        collector.add(page, about=self.patient)
+                        await self._read("Location", id)
         except (FetchError, TimeoutError) as error:
             self.failures.append(error if isinstance(error, FetchError) else PassingError("the wards took too long"))
             return False
         return True
+
+    async def _read(self, kind: str, id: str) -> None:
+        self.collector.add(await self._fetcher().read(f"{kind}/{quote(id, safe='')}"), about=self.patient)

@@ -1,6 +1,7 @@
 """The searches that a service needs, as prefetch templates and as URLs of its own."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from urllib.parse import quote
@@ -16,6 +17,7 @@ from labcue.model_store.needs import Needs
 PATIENT = "{{context.patientId}}"
 # The most that Oracle Health gives.
 PAGE = 200
+LABORATORY, VITALS = "laboratory", "vital-signs"
 
 DRUG_TYPES = ("MedicationRequest", "MedicationStatement")
 # The key, the resource type, the section of the chart that it fills, and the statuses that count.
@@ -64,14 +66,15 @@ class Query:
 
 def queries_for(needs: Needs, site: Site) -> list[Query]:
     queries = [Query("patient", "Patient", f"Patient/{PATIENT}")]
-    if needs.essential:
-        queries.append(
-            Query("labs", "Observation", observations("laboratory", needs.essential, site), (), needs.history)
-        )
-    for key, category in (("otherLabs" if needs.essential else "labs", "laboratory"), ("vitals", "vital-signs")):
-        if analytes := tuple(name for name in needs.optional if ANALYTES[name].category == category):
-            history = needs.history if key == "labs" else needs.max_age
-            queries.append(Query(key, "Observation", observations(category, analytes, site), analytes, history))
+    labs, vitals = ([n for n in needs.essential if ANALYTES[n].category == kind] for kind in (LABORATORY, VITALS))
+    if labs:
+        queries.append(Query("labs", "Observation", observations(LABORATORY, labs, site), (), needs.history))
+    if optional := tuple(name for name in needs.optional if ANALYTES[name].category == LABORATORY):
+        key, history = ("otherLabs", needs.max_age) if labs else ("labs", needs.history)
+        queries.append(Query(key, "Observation", observations(LABORATORY, optional, site), optional, history))
+    if every := (*vitals, *(name for name in needs.optional if ANALYTES[name].category == VITALS)):
+        search = observations(VITALS, every, site)
+        queries.append(Query("vitals", "Observation", search, () if vitals else every, needs.max_age))
     if needs.asks_pregnancy:
         search = _search("social-history", PREGNANCY_STATUS)
         queries.append(Query("pregnancy", "Observation", search, (PREGNANCY,), LONGEST_PREGNANCY))
@@ -84,11 +87,11 @@ def queries_for(needs: Needs, site: Site) -> list[Query]:
     return queries
 
 
-def observations(category: str, analytes: tuple[str, ...], site: Site) -> str:
+def observations(category: str, analytes: Collection[str], site: Site) -> str:
     return _search(category, codes(analytes, site))
 
 
-def codes(analytes: tuple[str, ...], site: Site) -> str:
+def codes(analytes: Collection[str], site: Site) -> str:
     # LOINC codes go without their system, which would triple the URL's length. Every result is checked anyway.
     tokens = [code for name in analytes for code in (*ANALYTES[name].loinc, *ANALYTES[name].panels)]
     for (system, code), mapped in site.code_map.items():

@@ -15,7 +15,6 @@ from labcue.connectors.feed import PATIENT_ID
 from labcue.connectors.fhir import views
 from labcue.errors import FetchError
 from labcue.model_store.bundle import Bundle
-from labcue.model_store.needs import needs_of
 
 HISTORY = timedelta(days=5 * 365)
 
@@ -24,7 +23,7 @@ async def sample(
     settings: Settings, bundles: list[Bundle], size: int, ledger: Ledger, clock: Callable[[], datetime]
 ) -> list[Subject]:
     """The results are asked for without codes, since those that labcue does not know are what is looked for."""
-    own = {query.key: query for bundle in bundles for query in queries_for(needs_of(bundle.manifest), settings.site)}
+    own = {query.key: query for bundle in bundles for query in queries_for(bundle.needs, settings.site)}
     labs = Query("labs", "Observation", f"Observation?patient={PATIENT}&category=laboratory&_count={PAGE}", (), HISTORY)
     queries = [
         labs,

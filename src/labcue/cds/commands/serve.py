@@ -15,6 +15,7 @@ from labcue.errors import SettingsError
 def serve(
     host: Annotated[str | None, typer.Option(help="Default: 127.0.0.1. Any other needs trusted clients.")] = None,
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: 8080.")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, max=256, help="Processes. Default: 1.")] = None,
     config: Config = None,
 ) -> None:
     """Serve the CDS Hooks services, and the pages."""
@@ -22,6 +23,7 @@ def serve(
 
     settings = load_settings(config)
     server = settings.server
+    server.workers = workers or server.workers
     host = server.host if host is None else host
     if not settings.trust and not is_loopback(host):
         raise SettingsError(f"refusing to listen on {host!r}: without a [[trust]] client, only loopback is allowed")

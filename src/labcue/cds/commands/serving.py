@@ -1,15 +1,25 @@
 """What `serve` and `watch` share: the log, and running an app on a socket."""
 
+import gc
 import logging
+import os
 import secrets
 import socket
+import sys
+import tempfile
+from functools import partial
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from labcue.cds.catalog import service_bundles
 from labcue.cds.commands.options import clock
 from labcue.cds.setting_types import is_loopback
 from labcue.cds.settings import ServiceId, Settings
 from labcue.errors import SettingsError
 from labcue.model_store.bundle import Bundle
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
 
 log = logging.getLogger("labcue")
 
@@ -24,7 +34,6 @@ def start_log() -> None:
 
 def run(settings: Settings, bundles: dict[ServiceId, Bundle], listener: socket.socket, *, watches: bool) -> None:
     from labcue.cds import listening
-    from labcue.cds.app import create_app
 
     server = settings.server
     if server.tls_key and not server.tls_certificate:
@@ -34,11 +43,10 @@ def run(settings: Settings, bundles: dict[ServiceId, Bundle], listener: socket.s
     pages_url = settings.pages.url or server.public_url or url
     is_local = is_loopback(listener.getsockname()[0]) and is_loopback(urlsplit(pages_url).hostname or "")
     token = secrets.token_urlsafe(24) if is_local and not settings.pages.oidc else None
-    public_url = server.public_url or url
-    app = create_app(
-        settings, bundles, public_url=public_url, clock=clock, hooks=not watches, watches=watches, token=token
-    )
-    runner = listening.server_for(app, ssl_certfile=server.tls_certificate, ssl_keyfile=server.tls_key)
+    options = {"public_url": server.public_url or url, "hooks": not watches, "watches": watches, "token": token}
+    tls = {"ssl_certfile": server.tls_certificate, "ssl_keyfile": server.tls_key}
+    # Also for workers, so that a wrong setting stops the start and not each of them.
+    runner = listening.server_for(_app(settings, bundles, options), **tls)
 
     models = ", ".join(
         f"{n} {b.manifest.version}{' (silent)' if settings.is_silent(n) else ''}" for n, b in bundles.items()
@@ -54,4 +62,28 @@ def run(settings: Settings, bundles: dict[ServiceId, Bundle], listener: socket.s
         print(f"Worklist: {pages_url}/{f'?token={token}' if token else ''}", flush=True)
     else:
         log.warning("there are no pages: beyond loopback they need [pages.oidc]")
-    runner.run([listener])
+    if watches or server.workers == 1:
+        return runner.run([listener])
+    from uvicorn.supervisors import Multiprocess
+
+    from labcue.cds.metrics import SHARED_FOLDER
+
+    config = listening.config_for(partial(_worker, settings, options), factory=True, workers=server.workers, **tls)
+    with tempfile.TemporaryDirectory(prefix="labcue-") as os.environ[SHARED_FOLDER]:
+        return Multiprocess(config, [listener]).run()
+
+
+def _worker(settings: Settings, options: dict[str, Any]) -> "FastAPI":
+    start_log()
+    return _app(settings, service_bundles(settings), options)
+
+
+def _app(settings: Settings, bundles: dict[ServiceId, Bundle], options: dict[str, Any]) -> "FastAPI":
+    from labcue.cds.app import create_app
+
+    app = create_app(settings, bundles, clock=clock, **options)
+    # While a thread reads a large chart, a small call waits this long for each of its turns.
+    sys.setswitchinterval(0.001)
+    # No later collection need go through what was loaded.
+    gc.freeze()
+    return app

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID, uuid5
 
+from msgspec import Raw
 from sqlalchemy import Connection, delete, insert, select
 
 from labcue.cds.database import model_log
@@ -33,11 +34,12 @@ class Audience(NamedTuple):
 
 
 class LoggedCard(NamedTuple):
+    id: UUID
     topic: str
     state: str
     course: str
     grades: Mapping[str, float]
-    body: Json
+    body: Raw
 
 
 class Call(NamedTuple):
@@ -46,7 +48,8 @@ class Call(NamedTuple):
     hook: str
     audience: Audience
     context: Json
-    assessment: Json
+    # Encoded at once, since it may wait in memory for long.
+    assessment: Raw
     cards: list[LoggedCard]
     comparisons: Sequence[Comparison] = ()
 
@@ -68,13 +71,22 @@ class Reply(NamedTuple):
 def add_calls(connection: Connection, batch: Sequence[Call]) -> None:
     """Safe to repeat: a commit may have gone through although its answer was lost."""
     stored = set(connection.scalars(select(calls.c.id).where(calls.c.id.in_([call.id for call in batch]))))
-    for call in (call for call in batch if call.id not in stored):
-        row = {name: getattr(call, name) for name in ("id", "time", "hook", "context", "assessment")}
-        connection.execute(insert(calls), row | call.audience.columns())
+    new = [call for call in batch if call.id not in stored]
+    rows = {
+        calls: [call._asdict() | call.audience.columns() for call in new],
+        cards: [card._asdict() | {"call": call.id} for call in new for card in call.cards],
+    }
+    for table in filter(rows.get, rows):
+        connection.execute(insert(table), rows[table])
+    for call in new:
         model_log.add_comparisons(connection, call.comparisons, call.time)
-        if call.cards:
-            rows = [{"id": UUID(card.body["uuid"]), "call": call.id, **card._asdict()} for card in call.cards]
-            connection.execute(insert(cards), rows)
+
+
+def overridden(connection: Connection, since: datetime | None) -> set[str]:
+    """The patients with an override that came since then."""
+    query = select(calls.c.patient).select_from(feedback.join(cards).join(calls)).distinct()
+    recent = [feedback.c.received >= since] if since else []
+    return set(connection.scalars(query.where(feedback.c.outcome == "overridden", *recent)))
 
 
 def overrides(connection: Connection, audience: Audience, since: datetime) -> list[Override]:

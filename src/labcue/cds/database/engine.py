@@ -1,21 +1,21 @@
 """Opening the database, and bringing its tables up to date."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, text
+from msgspec import Raw
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from labcue.cds.settings import Database
 from labcue.errors import DatabaseError, SettingsError
 
 TIMEOUT_SECONDS = 5
+MIGRATIONS = Path(__file__).parent / "migrations"
 # Any number will do, as long as every replica takes the same.
 MIGRATION_LOCK = 0x1ABC0E
 
@@ -34,14 +34,14 @@ def database_url(settings: Database) -> URL:
 
 def open_engine(settings: Database) -> Engine:
     """Connects to nothing yet."""
-    url = database_url(settings)
+    url, options = database_url(settings), {"hide_parameters": True, "json_serializer": _json}
     if url.drivername != "sqlite":
         waits = {"connect_timeout": TIMEOUT_SECONDS, "tcp_user_timeout": 6000 * TIMEOUT_SECONDS}
         try:
-            return create_engine(url, hide_parameters=True, pool_pre_ping=True, connect_args=waits)
+            return create_engine(url, pool_pre_ping=True, connect_args=waits, **options)
         except ModuleNotFoundError:
             raise SettingsError("database.url: PostgreSQL needs labcue's `postgres` extra") from None
-    engine = create_engine(url, hide_parameters=True, connect_args={"timeout": TIMEOUT_SECONDS})
+    engine = create_engine(url, connect_args={"timeout": TIMEOUT_SECONDS}, **options)
 
     @event.listens_for(engine, "do_connect")
     def create_private(*_: Any) -> None:
@@ -61,12 +61,28 @@ def open_engine(settings: Database) -> Engine:
     return engine
 
 
+def _json(value: object) -> str:
+    return bytes(value).decode() if isinstance(value, Raw) else json.dumps(value)
+
+
+def is_current(engine: Engine) -> bool:
+    """Without Alembic, whose import would slow every start."""
+    newest = max(path.name[1:5] for path in (MIGRATIONS / "versions").glob("v*.py"))
+    with engine.connect().execution_options(reads=True) as connection:
+        has_version = inspect(connection).has_table("alembic_version")
+        return has_version and connection.scalar(text("SELECT version_num FROM alembic_version")) == newest
+
+
 def migrate(engine: Engine, revision: str = "head") -> None:
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
     with engine.begin() as connection:
         if engine.dialect.name == "postgresql":
             connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": MIGRATION_LOCK})
         config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
+        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         try:
             command.upgrade(config, revision)
         except CommandError:

@@ -72,8 +72,16 @@ feedback = Table(
     Column("card", Uuid, ForeignKey("cards.id", ondelete="CASCADE"), nullable=False, index=True),
     Column("outcome", Text, nullable=False),
     Column("time", Instant, nullable=False),
-    Column("received", Instant, nullable=False),
+    Column("received", Instant, nullable=False, index=True),
     Column("detail", JSON, nullable=False),
+)
+
+used_tokens = Table(
+    "used_tokens",
+    metadata,
+    # Of the issuer and the token's id.
+    Column("digest", Text, primary_key=True),
+    Column("expires", Instant, nullable=False),
 )
 
 # One row: how the feed stands, and who polls it.

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Table
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
-from labcue.cds.database.engine import explained, migrate, open_engine
+from labcue.cds.database.engine import explained, is_current, migrate, open_engine
 from labcue.cds.settings import Database
 from labcue.errors import DatabaseError
 
@@ -34,9 +34,9 @@ class Store:
     def transact(self, work: Callable[[Connection], T], *, reads: bool = False) -> T:
         with explained():
             try:
-                if not self._is_migrated:
+                if not (self._is_migrated or is_current(self._engine)):
                     migrate(self._engine)
-                    self._is_migrated = True
+                self._is_migrated = True
                 with self._engine.connect().execution_options(reads=reads) as connection, connection.begin():
                     return work(connection)
             except SQLAlchemyError:

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from datetime import datetime
+from functools import partial
 from typing import Any, TypeVar
 
 import httpx
@@ -11,7 +13,7 @@ import msgspec
 from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
-from labcue.cds import failures
+from labcue.cds import failures, metrics
 from labcue.cds.cards.select import ORDER_HOOKS
 from labcue.cds.catalog import Catalog
 from labcue.cds.database.journal import Journal
@@ -20,13 +22,16 @@ from labcue.cds.hooks.trust import Trust, Untrusted
 from labcue.cds.hooks.wire import FeedbackRequest, HookRequest
 from labcue.cds.key_sets import KeysUnavailable
 from labcue.cds.settings import Settings
-from labcue.connectors.fhir.bundles import Document, read_document
-from labcue.errors import DatabaseError, FetchError, InputError
+from labcue.connectors.fhir.bundles import Document, read_document, require_few_values
+from labcue.connectors.heavy import by_size
+from labcue.errors import DatabaseError, FetchError, InputError, TooLarge
 
 log = logging.getLogger(__name__)
 
 LARGEST_BODY = 50 * 2**20
 BODY_SECONDS = 30
+# What a call may take once it has arrived, beside its fetches.
+WORK_SECONDS = 10
 
 T = TypeVar("T")
 
@@ -40,46 +45,48 @@ def hook_routes(
     public_url: str,
     pages_url: str | None,
 ) -> APIRouter:
-    router, trust = APIRouter(), Trust(settings.trust, http, clock)
+    router, trust = APIRouter(), Trust(settings.trust, http, journal, clock)
     services = {str(id): HookService(id, catalog, settings, http, journal, pages_url) for id in catalog.bundles}
 
     async def list_services(request: Request) -> dict[str, Any]:
         await trust.check(request.headers.get("Authorization", ""), f"{public_url}/cds-services")
         return {"services": [entry for service in services.values() for entry in service.discovery()]}
 
-    async def admit(request: Request, id: str, path: str = "") -> tuple[HookService, str]:
+    async def admit(request: Request, path: str = "") -> tuple[HookService, str]:
+        id = request.path_params["id"]
         client = await trust.check(request.headers.get("Authorization", ""), f"{public_url}/cds-services/{id}{path}")
         if id not in services:
             raise HTTPException(404, f"no such service; there are {', '.join(services)}")
         return services[id], client
 
-    async def call_service(request: Request, id: str) -> dict[str, Any]:
-        service, client = await admit(request, id)
-        call = _parse(await _body(request), HookRequest)
-        if call.hook not in service.hooks:
-            raise HTTPException(400, f"this service answers only these hooks: {', '.join(service.hooks)}")
-        return await service.call(call, _drafts(call), client, clock())
+    async def call_service(request: Request) -> dict[str, Any]:
+        service, client = await admit(request)
+        body = await _body(request)
+        async with asyncio.timeout(settings.fhir.timeout_seconds + WORK_SECONDS):
+            call, drafts = await by_size(len(body), lambda: _call(body, service))
+            return await service.call(call, drafts, client, clock())
 
-    async def take_feedback(request: Request, id: str) -> dict[str, Any]:
-        service, client = await admit(request, id, "/feedback")
-        return await service.feedback(_parse(await _body(request), FeedbackRequest).feedback, client, clock())
+    async def take_feedback(request: Request) -> dict[str, Any]:
+        service, client = await admit(request, "/feedback")
+        body = await _body(request)
+        async with asyncio.timeout(WORK_SECONDS):
+            feedback = (await by_size(len(body), lambda: _parse(body, FeedbackRequest))).feedback
+            return await service.feedback(feedback, client, clock())
 
-    @router.get("/cds-services")
-    async def discovery(request: Request) -> Response:
-        return await _respond(list_services(request))
-
-    @router.post("/cds-services/{id}")
-    async def hook(request: Request, id: str) -> Response:
-        return await _respond(call_service(request, id))
-
-    @router.post("/cds-services/{id}/feedback")
-    async def feedback(request: Request, id: str) -> Response:
-        return await _respond(take_feedback(request, id))
-
+    # Plain routes, which spare each call FastAPI's search for parameters.
+    router.add_route("/cds-services/{id}", partial(_respond, call_service), ["POST"])
+    router.add_route("/cds-services/{id}/feedback", partial(_respond, take_feedback), ["POST"])
+    router.add_route("/cds-services", partial(_respond, list_services), ["GET"])
     return router
 
 
-async def _respond(work: Awaitable[dict[str, Any]]) -> Response:
+async def _respond(endpoint: Callable[[Request], Awaitable[dict[str, Any]]], request: Request) -> Response:
+    start, response = time.perf_counter(), await _answer(endpoint(request))
+    metrics.REQUESTS.labels(response.status_code).observe(time.perf_counter() - start)
+    return response
+
+
+async def _answer(work: Awaitable[dict[str, Any]]) -> Response:
     try:
         return _json(200, await work)
     except Untrusted as error:
@@ -87,12 +94,16 @@ async def _respond(work: Awaitable[dict[str, Any]]) -> Response:
         return Response(status_code=401, headers={"WWW-Authenticate": "Bearer"})
     except HTTPException as error:
         status, detail = error.status_code, error.detail
+    except TooLarge as error:
+        status, detail = 413, str(error)
     except (InputError, UnicodeDecodeError, RecursionError):
         status, detail = 400, "the prefetch is not UTF-8, is nested too deeply, or holds two versions of the patient"
     except FetchError as error:
         status, detail = 412, str(error)
     except KeysUnavailable as error:
         status, detail = 503, str(error)
+    except TimeoutError:
+        status, detail = 503, "the call took too long, and was given up"
     except DatabaseError:
         status, detail = 503, "the database is down, and the feedback was not recorded"
     except Exception as error:  # noqa: BLE001
@@ -107,7 +118,7 @@ def _json(status: int, body: dict[str, Any]) -> Response:
 
 
 async def _body(request: Request) -> bytearray:
-    too_large = HTTPException(413, f"the body is larger than {LARGEST_BODY >> 20} MB")
+    too_large = TooLarge(f"the body is larger than {LARGEST_BODY >> 20} MB")
     if int(request.headers.get("Content-Length", 0)) > LARGEST_BODY:
         raise too_large
     body = bytearray()
@@ -122,6 +133,12 @@ async def _body(request: Request) -> bytearray:
     return body
 
 
+def _call(body: bytearray, service: HookService) -> tuple[HookRequest, Document | None]:
+    if (call := _parse(body, HookRequest)).hook not in service.hooks:
+        raise HTTPException(400, f"this service answers only these hooks: {', '.join(service.hooks)}")
+    return call, _drafts(call)
+
+
 def _drafts(call: HookRequest) -> Document | None:
     """Orders that cannot be read must not pass for orders that were checked."""
     if call.hook not in ORDER_HOOKS:
@@ -133,6 +150,7 @@ def _drafts(call: HookRequest) -> Document | None:
 
 
 def _parse(body: bytearray, kind: type[T]) -> T:
+    require_few_values(body)
     try:
         return msgspec.json.decode(body, type=kind)
     except msgspec.DecodeError as error:

@@ -2,9 +2,11 @@
 
 import logging
 from datetime import datetime, timedelta
+from functools import partial
 from uuid import uuid4
 
 import httpx
+from msgspec import Raw, json
 
 from labcue.cds import metrics
 from labcue.cds.cards.card import Card, Course
@@ -18,15 +20,16 @@ from labcue.cds.hooks.wire import Feedback, HookRequest, Json, OverrideReason, w
 from labcue.cds.output.records import record
 from labcue.cds.settings import Service, ServiceId, Settings
 from labcue.cds.shadow import Comparison, compare
+from labcue.clinical.chart import Chart
 from labcue.clinical.populations import FRESH_COUNT
 from labcue.connectors.client import FhirClient
 from labcue.connectors.credentials import Bearer
 from labcue.connectors.fhir.bundles import Document
+from labcue.connectors.heavy import by_size
 from labcue.errors import FetchError
 from labcue.model_store.assess import assess
 from labcue.model_store.assessment import Assessment
 from labcue.model_store.bundle import Bundle
-from labcue.model_store.needs import needs_of
 
 log = logging.getLogger(__name__)
 
@@ -71,32 +74,25 @@ class HookService:
         return [{"hook": hook, **entry} for hook in self.hooks]
 
     async def call(self, request: HookRequest, drafts: Document | None, client: str, now: datetime) -> Json:
-        site = self._settings.site
         audience = Audience(self._id, client, request.server, request.patient, request.by_clinician)
         context = {"hookInstance": request.hookInstance, "user": request.user, "encounter": request.context.encounterId}
+        call = partial(Call, uuid4(), now, request.hook, audience, context)
         try:
-            assessment, comparisons = await self._assess(request, drafts, now)
+            bundle, gathering = await self._gather(request, drafts, now)
         except FetchError as error:
-            failure = {"model": self._id, "status": "failed", "reason": str(error)}
-            await self._journal.record(Call(uuid4(), now, request.hook, audience, context, failure, []))
+            self._journal.record(call(_encoded({"model": self._id, "status": "failed", "reason": str(error)}), []))
             raise
-        cards = cards_for(assessment, site.timezone, clinician=request.by_clinician, hook=request.hook)
+        assessment, cards, line, comparisons = await by_size(
+            gathering.weight, lambda: self._judge(request, bundle, gathering.built(), now)
+        )
         overrides = await self._journal.overrides(audience, now - self._quiet()) if cards else []
         has_page = self._pages_url and request.by_clinician and request.server in self._settings.home_servers
         link = f"{self._pages_url}/patients/{request.patient}" if has_page else None
-        logged = [
-            LoggedCard(
-                card.topic,
-                self._state(card, overrides, now),
-                card.course,
-                card.grades,
-                wire_card(card, request, site, now, link),
-            )
-            for card in cards
-        ]
-        await self._journal.record(
-            Call(uuid4(), now, request.hook, audience, context, record(assessment), logged, comparisons)
-        )
+        logged = []
+        for card in cards:
+            body = _encoded(wire_card(id := uuid4(), card, request, self._settings.site, now, link))
+            logged.append(LoggedCard(id, card.topic, self._state(card, overrides, now), card.course, card.grades, body))
+        self._journal.record(call(line, logged, comparisons))
 
         shown = [card.body for card in logged if card.state == "shown"]
         metrics.count_assessment(self._id, "hook", assessment)
@@ -113,21 +109,25 @@ class HookService:
     def _in_use(self) -> tuple[Bundle, list[Query]]:
         bundle = self._catalog.eras[self._id][-1].bundle
         if (key := bundle.manifest.checksum) not in self._queries:
-            self._queries[key] = queries_for(needs_of(bundle.manifest), self._settings.site)
+            self._queries[key] = queries_for(bundle.needs, self._settings.site)
         return bundle, self._queries[key]
 
-    async def _assess(
-        self, request: HookRequest, drafts: Document | None, now: datetime
-    ) -> tuple[Assessment, list[Comparison]]:
-        (bundle, queries), shadow = self._in_use(), self._catalog.shadows.get(self._id)
-        site, timeout = self._settings.site, self._settings.fhir.timeout_seconds
+    async def _gather(self, request: HookRequest, drafts: Document | None, now: datetime) -> tuple[Bundle, Gathering]:
+        (bundle, queries), site, timeout = self._in_use(), self._settings.site, self._settings.fhir.timeout_seconds
         gathering = Gathering(request.patient, request.prefetch or {}, self._client(request), site, now, timeout)
         if drafts:
-            selections = request.context.selections if request.hook == "order-select" else None
-            gathering.collector.add_drafts(drafts, request.patient, selections)
+            await gathering.add_drafts(drafts, request.context.selections if request.hook == "order-select" else None)
         await gathering.fetch(queries, wards=FRESH_COUNT if "icu" in bundle.manifest.excluded else None)
-        [assessment] = assess([chart := gathering.built()], bundle, now, now=now, region=site.kfre_region)
-        return assessment, compare(chart, [assessment], shadow.bundle, "hook") if shadow else []
+        return bundle, gathering
+
+    def _judge(
+        self, request: HookRequest, bundle: Bundle, chart: Chart, now: datetime
+    ) -> tuple[Assessment, list[Card], Raw, list[Comparison]]:
+        site, shadow = self._settings.site, self._catalog.shadows.get(self._id)
+        [assessment] = assess([chart], bundle, now, now=now, region=site.kfre_region)
+        cards = cards_for(assessment, site.timezone, clinician=request.by_clinician, hook=request.hook)
+        comparisons = compare(chart, [assessment], shadow.bundle, "hook") if shadow else []
+        return assessment, cards, _encoded(record(assessment)), comparisons
 
     def _state(self, card: Card, overrides: list[Override], now: datetime) -> str:
         if self._own.silent:
@@ -147,6 +147,10 @@ class HookService:
         if not self._settings.fhir.allows(request.fhirServer):
             return "the call's fhirServer is not in the setting fhir.allowed"
         return FhirClient(self._http, request.fhirServer, Bearer(request.fhirAuthorization.access_token))
+
+
+def _encoded(value: Json) -> Raw:
+    return Raw(json.encode(value))
 
 
 def _detail(item: Feedback) -> Json:

@@ -1,13 +1,15 @@
 """Checking the JWT that a CDS client signs for each call."""
 
+import hashlib
 import heapq
 import json
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 import httpx
 from joserfc import jws, jwt
 
+from labcue.cds.database.journal import Journal
 from labcue.cds.key_sets import UNREADABLE, Keys
 from labcue.cds.settings import TrustedClient
 from labcue.errors import LabcueError
@@ -22,28 +24,28 @@ class Untrusted(LabcueError):
 
 
 class _SeenTokens:
-    """Each token's id, for as long as the token would be valid."""
+    """Each token for as long as it would be valid, since the database may be down."""
 
     def __init__(self) -> None:
-        self._seen: set[tuple[str, str]] = set()
-        self._by_expiry: list[tuple[float, tuple[str, str]]] = []
+        self._seen: set[str] = set()
+        self._by_expiry: list[tuple[float, str]] = []
 
-    def admit(self, issuer: str, jti: str, expiry: float, now: float) -> bool:
+    def admit(self, digest: str, expiry: float, now: float) -> bool:
         while self._by_expiry and self._by_expiry[0][0] + SKEW < now:
             self._seen.remove(heapq.heappop(self._by_expiry)[1])
-        if (issuer, jti) in self._seen:
+        if digest in self._seen:
             return False
-        self._seen.add((issuer, jti))
-        heapq.heappush(self._by_expiry, (expiry, (issuer, jti)))
+        self._seen.add(digest)
+        heapq.heappush(self._by_expiry, (expiry, digest))
         return True
 
 
 class Trust:
     def __init__(
-        self, clients: Sequence[TrustedClient], http: httpx.AsyncClient, clock: Callable[[], datetime]
+        self, clients: Sequence[TrustedClient], http: httpx.AsyncClient, journal: Journal, clock: Callable[[], datetime]
     ) -> None:
         self._clients = {client.issuer: (client, Keys(client.jwks_url, client.jwks_file, http)) for client in clients}
-        self._clock = clock
+        self._journal, self._clock = journal, clock
         self._seen = _SeenTokens()
 
     async def check(self, authorization: str, endpoint: str) -> str:
@@ -83,10 +85,14 @@ class Trust:
             iat={"essential": True},
             jti={"essential": True},
         ).validate(claims)
+        if not isinstance(claims["jti"], str):
+            raise Untrusted("jti is no string")
         if not now < claims["exp"] <= now + LONGEST_LIFE + SKEW:
             raise Untrusted("expired, or valid for more than an hour")
         if client.tenants and claims.get("tenant") not in client.tenants:
             raise Untrusted("unknown tenant")
-        if not self._seen.admit(issuer, claims["jti"], claims["exp"], now):
+        digest = hashlib.sha256(json.dumps([issuer, claims["jti"]]).encode()).hexdigest()
+        expires = datetime.fromtimestamp(claims["exp"], UTC)
+        if not (self._seen.admit(digest, claims["exp"], now) and await self._journal.is_new_token(digest, expires)):
             raise Untrusted("replayed")
         return client.issuer + (f" {json.dumps(claims['tenant'])}" if "tenant" in claims else "")

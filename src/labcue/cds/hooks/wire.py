@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any
 from uuid import UUID, uuid4
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Raw, Struct, field
 
 from labcue.cds.cards.advice import sentence
 from labcue.cds.cards.card import Card
@@ -43,7 +43,7 @@ class Context(Struct):
     userId: Text | None = None
     encounterId: Text | None = None
     selections: list[str] | None = None
-    draftOrders: Raw = Raw()
+    draftOrders: Raw = field(default_factory=Raw)
 
 
 class HookRequest(Struct):
@@ -110,9 +110,9 @@ class FeedbackRequest(Struct):
     feedback: Annotated[list[Feedback], Meta(max_length=MOST_FEEDBACK)]
 
 
-def wire_card(card: Card, request: HookRequest, site: Site, now: datetime, link: str | None) -> Json:
+def wire_card(id: UUID, card: Card, request: HookRequest, site: Site, now: datetime, link: str | None) -> Json:
     body: Json = {
-        "uuid": str(uuid4()),
+        "uuid": str(id),
         "summary": card.summary,
         "indicator": card.indicator,
         "detail": card.detail,

@@ -29,7 +29,8 @@ def model_card(manifest: Manifest) -> str:
     parts = [
         f"# {manifest.title}",
         f"Model `{manifest.name}`, version `{manifest.version}`. It gives the risk of {manifest.outcome}.",
-        f"Population: {manifest.population}.",
+        f"Population: {manifest.population}."
+        + (f" A diagnosis counts for {duration(manifest.lookback)}." if manifest.lookback else ""),
         "## Performance",
         _recalibration(manifest.recalibration) if manifest.recalibration else "",
         training.validation,
@@ -83,6 +84,8 @@ def _input(manifest: Manifest, spec: InputSpec) -> list[str]:
 def _estimate(estimate: Estimate | None, style: str) -> str:
     if estimate is None:
         return ""
+    if not (estimate.value or estimate.ci):
+        return "too few"
     interval = f" ({estimate.ci[0]:{style}}–{estimate.ci[1]:{style}})" if estimate.ci else ""
     return f"{estimate.value:{style}}{interval}"
 

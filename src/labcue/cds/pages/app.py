@@ -1,6 +1,5 @@
 """The pages' routes. A view or an action and its audit entry are one transaction: no entry, no page."""
 
-import secrets
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -71,7 +70,7 @@ def pages_app(
         SessionMiddleware,
         # A browser sends a cookie to every port of a host.
         session_cookie=f"labcue{address.port or ''}",
-        secret_key=own.secret.get_secret_value() if own.secret and own.oidc else secrets.token_urlsafe(32),
+        secret_key=own.secret.get_secret_value() if own.secret and own.oidc else token or "",
         max_age=int(SESSION.total_seconds()),
         https_only=address.scheme == "https",
     )

@@ -40,8 +40,6 @@ from labcue.model_store.selection import Status
 from labcue.model_store.timeline import Timeline
 
 HISTORY, DAY = sepsis.HISTORY, timedelta(days=1)
-# What raises no alert, and must not pass for a quiet patient either.
-NOTICES = ("notassessed", "neutropenia")
 
 
 @dataclass
@@ -203,7 +201,9 @@ class Looker:
             e.may_be_after(assessment.at - aki.WEEK) for e in assessment.unusable
         ):
             return None
-        card = next((card for card in cards_for(assessment, None) if card.topic.endswith(NOTICES)), None)
+        # These raise no alert, and must not pass for a quiet patient either.
+        cards = [card for card in cards_for(assessment, None) if card.topic != topic_of(assessment.manifest.name)]
+        card = next((card for card in cards if card.topic.endswith(("notassessed", "neutropenia"))), None)
         draw, selected = assessment.manifest.same_draw, assessment.selected
         lacking = [label(name) for name in draw if name in selected.missing]
         # A hemoglobin alone is a test of its own. Most of a count is one whose rest is lost or has no mapped code.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from math import inf
 
 import httpx
 
@@ -19,7 +20,7 @@ class Source:
     def __init__(self, settings: Settings, http: httpx.AsyncClient, clock: Callable[[], datetime]) -> None:
         if not (url := settings.fhir.url):
             raise SettingsError("fhir.url (or LABCUE_FHIR__URL) must name the FHIR server to watch")
-        limits = Limits(ATTEMPTS, MOST_PAGES, settings.watch.concurrency)
+        limits = Limits(ATTEMPTS, MOST_PAGES, settings.watch.concurrency, size=inf)
         self.client = FhirClient(http, url, credentials(settings, url, http, clock), limits=limits)
         self.site, self.clock = settings.site, clock
 

@@ -23,7 +23,6 @@ from labcue.connectors.census import members
 from labcue.errors import FetchError, PassingError
 from labcue.model_store.assess import assess
 from labcue.model_store.assessment import Assessment
-from labcue.model_store.needs import needs_of
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +106,7 @@ class Sweep:
         site, found = self._source.site, []
         for service in self._settings.swept:
             bundle, gathering = self._catalog.bundles[service], self._source.gathering(patient)
-            await gathering.fetch(queries_for(needs_of(bundle.manifest), site))
+            await gathering.fetch(queries_for(bundle.needs, site))
             if passing := [error for error in gathering.failures if isinstance(error, PassingError)]:
                 raise passing[0]
             chart, now = gathering.built(), gathering.now

@@ -68,6 +68,8 @@ class Watcher:
         self._failed_polls, self._next_poll = 0, clock()
         self._running: dict[str, asyncio.Task[None]] = {}
         self._wanted: set[str] = set()
+        # Whether the last write failed.
+        self.is_down = False
 
     async def once(self) -> list[str]:
         """One poll and all that follows from it, whoever holds the lease. Says what failed."""
@@ -181,7 +183,12 @@ class Watcher:
             leads = feed_log.hold_lease(connection, self._name, now, now + self._lease)
             return leads, leads and feed_log.take_prompt(connection)
 
-        led, (self._leads, prompted) = self._leads, await self.store.run(renew)
+        try:
+            led, (self._leads, prompted) = self._leads, await self.store.run(renew)
+        except DatabaseError:
+            self.is_down = True
+            raise
+        self.is_down = False
         if self._leads != led:
             log.info("this watcher polls" if self._leads else "another watcher has taken over")
         if not self._leads:

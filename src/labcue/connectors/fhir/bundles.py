@@ -1,17 +1,38 @@
-"""A Bundle's entries, each decoded on its own so that a bad one spoils no other."""
+"""A Bundle's entries. If one is bad, each is decoded on its own, so that it spoils no other."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 from typing import NamedTuple
 
 import msgspec
 
 from labcue.connectors.fhir import references, views
+from labcue.errors import TooLarge
 
 DEEPEST = 3
 
+# Reading a larger Bundle at one go would hold the interpreter for too long.
+AT_ONE_GO = 2**20
+# An entry is about as much work as so many bytes, however short it is.
+ENTRY_WEIGHT = 1000
+# Of what comes over the network. 50 MB of real FHIR has 2 million values and 40,000 entries.
+MOST_VALUES, MOST_ENTRIES = 3_000_000, 100_000
+
+
+class _SoundEntry(views.Entry):
+    resource: views.Known | msgspec.UnsetType = msgspec.UNSET  # type: ignore[assignment]
+
+
+class _SoundBundle(views.Bundle, tag="Bundle"):
+    entry: list[_SoundEntry] = []  # type: ignore[assignment]  # noqa: RUF012
+
+
 _ENTRY = msgspec.json.Decoder(views.Entry)
+# Only in a union must `resourceType` be there.
+_SOUND: msgspec.json.Decoder[views.Known] = msgspec.json.Decoder(_SoundBundle | views.Patient)
 
 
 class Item(NamedTuple):
@@ -31,6 +52,14 @@ class Document:
     deleted: set[str] = field(default_factory=set)
     bundle: views.Bundle | None = None
     has_failed_entry: bool = False
+    # In bytes.
+    size: int = 0
+    # For further entries.
+    room: float = inf
+
+    @property
+    def weight(self) -> int:
+        return max(self.size, ENTRY_WEIGHT * len(self.items))
 
     @cached_property
     def medications(self) -> dict[str | None, views.Medication]:
@@ -39,7 +68,7 @@ class Document:
     def of_type(self, view: type) -> Iterator[Item]:
         return (item for item in self.items if isinstance(item.resource, view))
 
-    @property
+    @cached_property
     def reports_failure(self) -> bool:
         """A server said that it failed, or a Bundle's own structure is broken."""
         outcomes = [item.resource for item in self.items if isinstance(item.resource, views.OperationOutcome)]
@@ -53,13 +82,26 @@ class Document:
         )
 
 
+def require_few_values(raw: bytes | bytearray) -> None:
+    """Each takes a hundred bytes of memory, however few it has on the wire."""
+    if len(raw) > MOST_VALUES and raw.count(b",") > MOST_VALUES:
+        raise TooLarge(f"the JSON has more than {MOST_VALUES:,} values")
+
+
 def read_document(raw: bytes | msgspec.Raw) -> Document:
     """Raises msgspec.DecodeError, UnicodeDecodeError or RecursionError for what is not usable JSON."""
-    return document_of(views.decode(raw))
+    resource = None
+    if len(raw) < AT_ONE_GO:
+        # One pass, where entry by entry takes three.
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            resource = _SOUND.decode(raw)
+    document = document_of(resource or views.decode(raw), MOST_ENTRIES)
+    document.size = len(raw)
+    return document
 
 
-def document_of(resource: views.Known | views.Malformed | views.Other) -> Document:
-    document = Document(bundle=resource if isinstance(resource, views.Bundle) else None)
+def document_of(resource: views.Known | views.Malformed | views.Other, most_entries: float = inf) -> Document:
+    document = Document(bundle=resource if isinstance(resource, views.Bundle) else None, room=most_entries)
     _add(document, resource, None, 0)
     return document
 
@@ -70,6 +112,9 @@ def _add(
     if isinstance(decoded, views.Other):
         return
     if isinstance(decoded, views.Bundle):
+        document.room -= len(decoded.entry)
+        if document.room < 0:
+            raise TooLarge(f"a Bundle has more than {MOST_ENTRIES:,} entries")
         if depth < DEEPEST:
             for raw in decoded.entry:
                 _add_entry(document, raw, depth + 1)
@@ -83,10 +128,11 @@ def _add(
     document.items.append(Item(resource, id, problem))
 
 
-def _add_entry(document: Document, raw: msgspec.Raw, depth: int) -> None:
+def _add_entry(document: Document, raw: msgspec.Raw | _SoundEntry, depth: int) -> None:
     try:
-        entry = _ENTRY.decode(raw)
-        resource = views.decode(entry.resource) if entry.resource else None
+        entry = raw if isinstance(raw, _SoundEntry) else _ENTRY.decode(raw)
+        given = entry.resource or None
+        resource = views.decode(given) if isinstance(given, msgspec.Raw) else given
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         document.items.append(Item(None, None, str(error)))
         return

@@ -1,17 +1,19 @@
 """A CSV, Excel or Parquet file as numbered rows of cells, from its header on."""
 
 import csv
-import gzip
+import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
+from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from labcue.connectors.files import suffix
+from labcue.connectors.packed import opened, require_plausible
 from labcue.connectors.tables.columns import Columns
 from labcue.errors import InputError, SettingsError
 
@@ -23,6 +25,7 @@ TEXT, EXCEL = (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm", ".xls", ".ods")
 DELIMITERS = ",;\t|"
 # Rows above the header, and columns.
 MOST_ABOVE, MOST_COLUMNS = 50, 5000
+LONGEST_LINE = 2**20
 
 
 class Sheet(NamedTuple):
@@ -77,8 +80,8 @@ def _rows(path: Path, columns: Columns, choice: str, *, strict: bool) -> Rows:
 
 
 def _text(path: Path, encoding: str, delimiter: str, strict: bool) -> Rows:
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding, newline="") as stream:
-        reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    with opened(path) as raw, TextIOWrapper(raw, encoding, newline="") as stream:
+        reader = csv.reader(_lines(path, stream), delimiter=delimiter, skipinitialspace=True, strict=strict)
         line = 1
         try:
             for row in reader:
@@ -89,12 +92,22 @@ def _text(path: Path, encoding: str, delimiter: str, strict: bool) -> Rows:
                 raise InputError(f"{path}, line {line}: {error}; check its quotation marks") from None
 
 
+def _lines(path: Path, stream: TextIOWrapper) -> Iterator[str]:
+    while line := stream.readline(LONGEST_LINE):
+        if len(line) == LONGEST_LINE:
+            raise InputError(f"{path} has a line of more than {LONGEST_LINE:,} characters")
+        yield line
+
+
 def _workbook(path: Path) -> Any:
     import python_calamine
 
     try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                require_plausible(path, path.stat().st_size, sum(part.file_size for part in archive.infolist()))
         return python_calamine.CalamineWorkbook.from_path(path)
-    except python_calamine.CalamineError as error:
+    except (python_calamine.CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}") from None
 
 

@@ -25,11 +25,14 @@ T = TypeVar("T")
 
 LABS = ANALYTES | MEASURED | {"egfr": ANALYTES["egfr_reported"]}
 SYNONYMS = {"patient_id": "patient", "gender": "sex", "birthdate": "birth_date", "followup": "follow_up"}
+SYNONYMS |= {"il_6": "il6", "il_8": "il8", "il_1b": "il1b", "il_1\u03b2": "il1b", "il_1beta": "il1b", "hs_crp": "hscrp"}
+SYNONYMS |= {"tnf_\u03b1": "tnf_alpha", "tnf_a": "tnf_alpha", "vitamin_d": "vitamin_d_25oh"}
 WIDE = ("patient", "time", "age", "birth_date", "sex", "setting", "admissions", "visits")
 LONG = ("code", "value", "unit", "system", "issued", "status")
 TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "average", "mean"}
 BATCH = 50_000
 
+_ID = re.compile(r"(.*_)?(id|mrn)|(subject|participant|patient|person|case|record)_?(id|no\.?|nr\.?|number|code)?")
 _MANGLED = re.compile(r"\d[.,]\d+[Ee]\+\d+")
 _HEADER = re.compile(r"(.*?)\s*(?:\[(.*)\]|\((.*)\))", re.DOTALL)
 
@@ -71,6 +74,8 @@ class Table:
         for column in self._named(self._sheet.header):
             if (other := self.columns.setdefault(column.name, column)) != column:
                 raise InputError(f"{path} has the column {column.name} twice: {other.header!r} and {column.header!r}")
+        if "patient" not in self.columns:
+            self._take_id()
         self.is_long = {"code", "value"} <= self.columns.keys()
         self.labs = [
             Lab(column, self.known_labs[name]) for name, column in self.columns.items() if name in self.known_labs
@@ -156,6 +161,14 @@ class Table:
             if (other := found.setdefault(("", code), mapped)) and other.analyte.name != mapped.analyte.name:
                 found[("", code)] = None
         return found
+
+    def _take_id(self) -> None:
+        """Else a patient's rows would pass for several patients, and could judge a model of each other."""
+        if len(ids := [column for name, column in self.columns.items() if _ID.fullmatch(name)]) > 1:
+            headers = " or ".join(repr(column.header) for column in ids)
+            raise InputError(f"{self.path}: is the patient {headers}? Name it `patient`, or map it in a --columns file")
+        if ids:
+            self.columns["patient"] = self.columns.pop(ids[0].name)._replace(name="patient")
 
     def _ours(self, header: str) -> str:
         return split_header(self._renamed.get(" ".join(header.casefold().split()), header))[0]

@@ -42,8 +42,8 @@ CYCLES = (
     _later(2005, "_D", "CRP", "GLU", "FERTIN", "FETIB"),
     _later(2007, "_E", "CRP", "GLU", "FERTIN"),
     _later(2009, "_F", "CRP", "GLU", "FERTIN"),
-    _later(2011, "_G", "GLU"),
-    _later(2013, "_H", "GLU"),
+    _later(2011, "_G"),
+    _later(2013, "_H"),
     _later(2015, "_I", "HSCRP", "GLU", "FERTIN"),
     _later(2017, "_J", "HSCRP", "GLU", "FERTIN", "FETIB"),
 )
@@ -136,10 +136,9 @@ def adults(folder: Path, cycle: Cycle, more_files: tuple[str, ...], *, corrected
         for name, code in (("SBP", "SY"), ("DBP", "DI"))
     }
     wanted = ["RIDAGEYR", "RIAGENDR", "months", "died", "cause", *MEASURES, *QUESTIONS, *VISITS, "HUQ071", "HUD080"]
-    wanted += ["WTMEC2YR", "SDMVSTRA", "SDMVPSU", *PHQ9]
-    if "LBXHSCRP" in table:
-        table = table.assign(LBXCRP=table.LBXHSCRP / 10)
-    table = table.reindex(columns=wanted).assign(year=cycle.year, **pressures)
+    wanted += ["WTMEC2YR", "SDMVSTRA", "SDMVPSU", "LBXHSCRP", *PHQ9]
+    table = table.reindex(columns=wanted).copy()
+    table = table.assign(year=cycle.year, LBXCRP=table.LBXCRP.fillna(table.LBXHSCRP / 10), **pressures)
     return _corrected(table, cycle.year) if corrected else table
 
 

@@ -19,7 +19,7 @@ from labcue.training.learners.base import Calibrated
 from labcue.training.learners.registry import LEARNERS
 from labcue.training.parity import check_parity
 from labcue.training.site.bundling import Outcome, limits_of, ranks, with_risks
-from labcue.training.site.recipe import Recipe
+from labcue.training.site.recipe import Cut, Recipe
 from labcue.training.site.training import data_of
 from labcue.training.validation.sample import Figure, Json, Sample
 from labcue.training.validation.sections import Section, compared, shown
@@ -56,6 +56,9 @@ class Builder:
     @np.errstate(all="ignore")
     def __call__(self, recipe: Recipe, sample: Sample) -> tuple[Outcome, list[Section]]:
         data = data_of(recipe, sample)
+        # `elevated` flags as many as have the outcome.
+        share = float(np.clip(sample.observed().value, 0.05, 0.5))
+        recipe.thresholds = {"elevated": Cut.model_construct(top=share), "high": Cut.model_construct(top=share / 4)}
         *folds, final = ensembles(data, splits := data.splits(self._seed), self._options, self._seed, self._progress)
         risk, level, vote, band = fitting.held_out(folds, data.x, splits), *np.zeros((3, len(data.y)))
         for ensemble, (fitted, judged) in zip(folds, splits, strict=True):
@@ -75,7 +78,9 @@ class Builder:
             _bands(judged_rows, band),
         ]
         limits = limits_of(recipe.thresholds, final.predict(data.x), data.y, data.weights)
-        learner = f"A biomarker index, {KINDS[final.best]}: {self.figures['formula']}. {self.figures['risk']}."
+        learner = f"A biomarker index, {KINDS[final.best]}: {self.figures['formula']}; {self.figures['risk']}. "
+        ranges = (f"{name} {low:.4g} to {high:.4g}" for name, (low, high) in self.figures["ranges"].items())
+        learner += f"Each marker is first scaled to run from 0 to 1 over: {', '.join(ranges)}."
         caveats = ["A marker beyond its range in training counts as the end of that range."]
         return Outcome(onnx, final.predict, limits, judged_rows, learner, HOW, caveats), sections
 
@@ -134,6 +139,7 @@ class Builder:
                 its.x,
                 splits,
             )
+        sample.rows["baseline:logistic regression"] = risks["logistic regression"]
         self.figures["auroc"] = {name: sample.scored(its).auroc().value for name, its in risks.items()}
         headers, rows, _ = compared(sample, risks, CHOSEN)
         return Section(
@@ -182,7 +188,7 @@ def _bands(sample: Sample, band: Floats) -> Section:
     ]
     return Section(
         "Severity bands",
-        "Held-out rows, by the quartiles of the index in training.",
+        "Held-out rows, by the quartiles of the index in training. A band is withheld if it would show a few patients.",
         ["Band", "With the outcome"],
         rows,
     )

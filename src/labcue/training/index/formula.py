@@ -10,6 +10,7 @@ from labcue.model_store.runtime import INPUT
 from labcue.training.arrays import Floats
 from labcue.training.fitting import Mask
 from labcue.training.graph import Builder
+from labcue.training.learners.base import narrowed
 
 WEIGHTS, POWERS = (-2.0, 2.0), (0.1, 5.0)
 EPSILON = 1e-8
@@ -56,8 +57,10 @@ class Index:
 
 def blank(x: Floats) -> Index:
     """A z-score and then min-max, as in the paper, come to min-max alone."""
-    low, span = (values.astype(np.float32).astype(np.float64) for values in (x.min(axis=0), np.ptp(x, axis=0)))
-    return Index(low, np.where(span > 0, span, 1), 0.0, np.zeros(len(low)), np.ones(len(low)))
+    # Rounded outwards, since the ends are printed, and each would be one patient's value.
+    step = 10 ** (np.floor(np.log10(np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1))) - 1)
+    low, high = np.floor(x.min(axis=0) / step) * step, (np.floor(x.max(axis=0) / step) + 1) * step
+    return Index(narrowed(low), narrowed(high - low), 0.0, np.zeros(len(low)), np.ones(len(low)))
 
 
 def inliers(x: Floats) -> Mask:

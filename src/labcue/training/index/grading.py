@@ -11,6 +11,7 @@ DASS = {
     "anxiety": ((2, 4, 7, 9, 15, 19, 20), 8, 10),
     "stress": ((1, 6, 8, 11, 12, 14, 18), 15, 19),
 }
+MISSING_CODES = (-9, -99, -999, 999, 9999)
 SEVERITIES = {"normal": 0, "subclinical": 0, "mild": 1, "moderate": 2, "severe": 3, "extremely severe": 3}
 # The severity from which a scheme says yes, and the share of rows that the paper's cut leaves unflagged.
 SCHEMES = {"1x3": (1, 0.25), "2x2": (2, 0.5)}
@@ -27,7 +28,9 @@ class Cut:
         return found.name if found else None
 
     def __call__(self, row: Row) -> bool | None:
-        return None if (score := row.number(self.name, signed=True)) is None else score >= self.lowest
+        if (score := row.number(self.name, signed=True)) in MISSING_CODES:
+            raise row.wrong(self.name, "looks like a code for a missing score; leave the cell empty")
+        return None if score is None else score >= self.lowest
 
 
 class Dass:

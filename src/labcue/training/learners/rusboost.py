@@ -17,14 +17,13 @@ def rusboost(rows: Rows, settings: Settings) -> Scikit:
     rare, common = sorted((np.flatnonzero(y == 1), np.flatnonzero(y == 0)), key=len)
     weights, trees, votes = np.full(len(y), 1 / len(y)), [], []
     for _ in range(settings["trees"]):
-        # Each class is drawn by its weights, so a tree sees both alike.
-        drawn = np.concatenate(
-            [rng.choice(its, len(rare), p=weights[its] / weights[its].sum()) for its in (rare, common)]
-        )
+        drawn = np.concatenate([rare, rng.choice(common, len(rare), replace=False)])
         tree = DecisionTreeRegressor(
             max_leaf_nodes=settings["splits"] + 1, min_samples_leaf=settings["leaf"], random_state=rows.seed
         )
-        right = 1 - abs(y - tree.fit(x[drawn], y[drawn]).predict(x, check_input=False))
+        right = 1 - abs(
+            y - tree.fit(x[drawn], y[drawn], weights[drawn] / weights[drawn].mean()).predict(x, check_input=False)
+        )
         if (loss := float(np.clip(1 - weights @ right, 1e-6, None))) < 0.5:
             votes.append(settings["rate"] * np.log((1 - loss) / loss))
             trees.append(tree)

@@ -104,14 +104,17 @@ def bundled(recipe: Recipe, outcome: Outcome, sample: Sample, steps: list[Step],
     keys = [key for key in ("auroc", "calibration_slope", "observed_expected") if figures[key] is not None]
     held_out = Evaluation(
         name="held_out",
-        title="This site, on rows that the model had not seen",
+        title="This site" + ", on rows that the model had not seen" * outcome.was_fitted_here,
         rows=len(judged.rows),
         events=int(judged.is_event.sum()),
         metrics={key: estimate(figures, key) for key in keys},
     )
     thresholds = []
     for level, limit in outcome.limits.items():
-        flags = flag_figures(judged, judged.column("level") >= RANK[level], suppress=False)
+        flags = flag_figures(judged, flagged := judged.column("level") >= RANK[level], suppress=False)
+        if judged.patients(flagged) < SMALLEST and not recipe.based_on:
+            # Too few to go by, or to publish.
+            flags |= {"sensitivity": None, "ppv": None}
         measured = {
             key: estimate(flags, key) if flags[key] else Estimate(value=0)
             for key in ("flag_rate", "sensitivity", "ppv")

@@ -12,9 +12,15 @@ from labcue.clinical.inputs import INPUTS
 from labcue.errors import SettingsError, describe
 from labcue.model_store.bundle import BUNDLED, load_bundle
 from labcue.model_store.manifest import InputSpec, Level, Marker, Name, Selection
+from labcue.training.recipes import kidney, mortality, sepsis
 from labcue.training.validation.question import HOUR, parse_span
 
 SHIPPED = Path(__file__).parent / "recipes"
+DIRECTIONS = {
+    "sepsis": dict(zip(sepsis.COLUMNS, sepsis.CANDIDATES[0].directions, strict=True)),
+    "kidney": kidney.LEARNER.directions,
+    "mortality": mortality.LEARNER.directions,
+}
 
 
 def _share(text: object) -> object:
@@ -152,6 +158,7 @@ def _inherited(values: dict[str, Any]) -> dict[str, Any]:
     inputs = {
         spec["name"]: {
             "required": spec["required"],
+            "direction": {1: "up", -1: "down"}.get(DIRECTIONS[name].get(spec["name"], 0)),
             **({"max_age": f"{hours:g}h"} if (hours := spec["max_age_hours"]) else {}),
         }
         for spec in base["inputs"]

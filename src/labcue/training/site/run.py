@@ -8,6 +8,7 @@ from labcue.model_store.bundle import save_bundle
 from labcue.training.site.bundling import Outcome, bundled
 from labcue.training.site.recipe import Recipe
 from labcue.training.site.training import without_absent
+from labcue.training.validation.cautions import Finding
 from labcue.training.validation.flow import Step
 from labcue.training.validation.job import Findings, Run
 from labcue.training.validation.report import write_report
@@ -33,14 +34,23 @@ def build(
     recipe, absent = without_absent(recipe, sample) if fits else (recipe, [])
     outcome, sections = method(recipe, sample)
     if absent:
-        outcome.caveats.append(f"Left out, since hardly any patient had them: {', '.join(absent)}.")
-        sections.append(Section("Inputs that were left out", outcome.caveats[-1]))
+        outcome.caveats.append(f"The model is blind to these, which hardly any patient had: {', '.join(absent)}.")
     bundle = save_bundle(folder, bundled(recipe, outcome, sample, steps, seed), outcome.onnx)
 
     if earlier := len(sample.rows) - len(outcome.judged.rows):
         patients = sample.patients() - outcome.judged.patients()
         steps = [*steps, Step("not judged", "the patient came before the split", earlier, patients)]
-    question = replace(question, bundle=bundle, cross_validated=outcome.validation if fits else None)
+    rivals = tuple(
+        name.removeprefix("baseline:") for name in outcome.judged.rows.columns if name.startswith("baseline:")
+    )
+    question = replace(question, baselines=rivals, cross_validated=outcome.validation if fits else None)
+    # Without its own figures, which are those of this very run.
+    question = replace(
+        question, bundle=replace(bundle, manifest=bundle.manifest.model_copy(update={"performance": []}))
+    )
     findings = run.findings(question, found, outcome.judged, steps)
+    findings.metrics["verdict"]["findings"] += [
+        Finding("caution", "Limits", text)._asdict() for text in outcome.caveats
+    ]
     write_report(findings.metrics | (more or {}), title, folder, sections)
     return findings

@@ -8,7 +8,7 @@ import numpy as np
 from labcue.clinical.inputs import INPUTS
 from labcue.connectors.cohort.workers import Progress
 from labcue.errors import InputError
-from labcue.model_store.manifest import Level
+from labcue.model_store.manifest import InputSpec, Level
 from labcue.training import fitting
 from labcue.training.fitting import Data, Split, Trained
 from labcue.training.learners.registry import LEARNERS
@@ -27,13 +27,21 @@ DIRECTIONS = {"up": 1, "down": -1, None: 0}
 
 
 def without_absent(recipe: Recipe, sample: Sample) -> tuple[Recipe, list[str]]:
-    """An optional input that hardly any patient has cannot be learned from."""
-    rare = [
-        spec.name
-        for spec in recipe.selection.inputs
-        if not (spec.required or spec.marker)
-        and sample.patients(~np.isnan(sample.column(f"input:{spec.name}"))) < TOO_FEW
-    ]
+    """An optional test that hardly any patient has cannot be learned from, nor can so rare a condition."""
+
+    def is_rare(spec: InputSpec) -> bool:
+        values = sample.column(f"input:{spec.name}")
+        if spec.name.startswith("condition:"):
+            return sample.patients(values == 1) < TOO_FEW
+        return not (spec.required or spec.marker) and sample.patients(~np.isnan(values)) < TOO_FEW
+
+    rare = [spec.name for spec in recipe.selection.inputs if is_rare(spec)]
+    if not any(
+        own.required or name in recipe.any_of + recipe.same_draw
+        for name, own in recipe.inputs.items()
+        if name not in rare
+    ):
+        raise InputError(f"fewer than {TOO_FEW} patients have {', '.join(rare)}")
     groups = {label: [n for n in names if n not in rare] for label, names in recipe.explained_together.items()}
     changes = {
         "inputs": {name: own for name, own in recipe.inputs.items() if name not in rare},
@@ -47,7 +55,7 @@ def data_of(recipe: Recipe, sample: Sample) -> Data:
     """A row that was lost to follow-up has no weight, and the others make up for it."""
     if (events := min(outcome_cells(sample))) < TOO_FEW:
         raise InputError(
-            f"too few to train on: it takes {TOO_FEW} patients with the outcome and as many without, not {events}"
+            f"too few to train on: it takes {TOO_FEW} patients with the outcome and as many without. Here are {events}"
         )
     selection = recipe.selection
     optional = [name for name in selection.columns if not selection.by_name[name].required]

@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto
 
 from labcue.clinical.analytes import ANALYTES
+from labcue.clinical.inputs import INPUTS
 from labcue.errors import BundleError, InputError, SettingsError
 from labcue.model_store.runtime import INPUT, Graph
 from labcue.training.graph import Builder
@@ -17,7 +18,10 @@ from labcue.training.validation.sample import Sample
 from labcue.training.validation.sections import Section
 
 OLDEST_OPSET = 9
-CAVEATS = ["It was trained elsewhere, and its risks are its own. If they are off, recalibrate it."]
+CAVEATS = [
+    "It was trained elsewhere, and its risks are its own. If they are off, recalibrate it.",
+    "labcue cannot tell whether it was fitted to the rows that measured it. If it was, its figures are too good.",
+]
 
 
 def wrapped(path: Path, recipe: Recipe) -> bytes:
@@ -36,7 +40,11 @@ def wrapped(path: Path, recipe: Recipe) -> bytes:
     if len(fed) == 1 and dims[0][1:] in ([len(columns)], [0]):
         parts = [table]
     elif len(fed) == len(columns) and all(its[1:] in ([], [1]) for its in dims):
-        parts = [g.columns(table, [n] if its[1:] else n) for n, its in enumerate(dims)]
+        names = [entry.name for entry in fed]
+        if set(names) != set(columns) and any(a != b and a in columns for a, b in zip(names, columns, strict=True)):
+            raise InputError(f"{path} takes {', '.join(names)}; list the recipe's inputs in that order")
+        places = map(columns.index, names) if set(names) == set(columns) else range(len(columns))
+        parts = [g.columns(table, [n] if its[1:] else n) for n, its in zip(places, dims, strict=True)]
     else:
         raise InputError(f"{path} takes inputs of the shapes {dims}, and the recipe lists {len(columns)} inputs")
     for entry in fed:
@@ -85,6 +93,8 @@ def _as_it_takes_them(g: Builder, recipe: Recipe) -> str:
                     f"inputs.{name} needs the `unit` that the model takes, such as {ANALYTES[name].unit}"
                 )
             factor, offset = conversion
+        elif own.unit not in (None, INPUTS[name].unit):
+            raise SettingsError(f"inputs.{name} comes in {INPUTS[name].unit!r}, and can be given in no other unit")
         if not recipe.selection.by_name[name].required and own.missing is None:
             raise SettingsError(
                 f"inputs.{name} must be required, or say what the model takes if it is `missing` (nan, or a number)"
@@ -104,6 +114,9 @@ def _risk_output(model: onnx.ModelProto, named: str | None, path: Path) -> str:
         raise InputError(
             f"{path}: set `output` to the one that holds the risk: {', '.join(names) or 'it has none of floats'}"
         )
+    shape = next(out for out in model.graph.output if out.name == (named or names[0])).type.tensor_type.shape
+    if len(shape.dim) > 2 or any(dim.dim_value > 2 for dim in shape.dim[1:]):
+        raise InputError(f"{path} gives more than two classes, so it is unclear which is the outcome")
     kept = [node for node in model.graph.node if node.op_type != "ZipMap"]
     del model.graph.node[:]
     model.graph.node.extend(kept)

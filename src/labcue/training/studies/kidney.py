@@ -51,6 +51,10 @@ STEPS = {
 CORE = ["age", "sex", "uacr", *(name for step in list(STEPS.values())[3:] for name in step[0])]
 SHAP = {"age": "1.210", "uacr": "0.403", "crp": "0.358", "ferritin": "0.267"}
 HS_CRP_FROM = 2015
+# The five that the paper's cohort comes from.
+CYCLES = [cycle for cycle in nhanes.CYCLES if cycle.year in (1999, 2005, 2009, 2015, 2017)]
+# Only its ablation has eGFR.
+PANEL = [name for name in COLUMNS if name != "egfr"]
 XGB = LEARNERS["xgboost"].title
 
 
@@ -60,15 +64,19 @@ def run(study: Study) -> None:
     scale = np.where((np.array(COLUMNS) == "crp") & (rows.year.to_numpy()[:, None] < HS_CRP_FROM), 0.1, 1)
     as_filed, one_unit = (replace(one_unit, x=_winsorised(x)) for x in (one_unit.x * scale, one_unit.x))
     five = {LEARNERS[name].title: study.as_given(name, **settings) for name, (settings, _) in FIVE.items()}
-    trial, xgboost = study.trial(five, as_filed, "Five learners, as published"), {XGB: five[XGB]}
+    trial, xgboost = study.trial(five, as_filed.only(PANEL), "Five learners, as published"), {XGB: five[XGB]}
     counts = f"{len(rows):,}, {int(as_filed.y.sum()):,}"
-    study.beside("Adults, events", "24,027, 841", counts, "Its code is not at hand, and its text leaves room.")
-    why = "With CRP as CDC files it: in mg/dL and later in mg/L, which tells the trees the cycle."
+    study.beside(
+        "Adults, events", "24,027, 841", counts, "From the five cycles that it names. Its code is not at hand."
+    )
+    why = "With CRP as CDC files it: in mg/dL and later in mg/L, which tells the trees the cycle. The paper says that "
+    why += "it harmonised CRP; we infer from its median of 0.52 that it did not."
     study.beside("AUROC of XGBoost", "0.909", trial.auroc(XGB), why)
     _five(study, trial, Sample.of(trial.data.y, trial.data.patients, design, rows.WTMEC2YR.to_numpy()))
-    ours, cohort = _corrected(study, trial, xgboost, one_unit, rows.year.to_numpy() <= nhanes.WITH_TEN_YEARS[-1].year)
+    is_complete = rows.year.to_numpy() <= nhanes.WITH_TEN_YEARS[-1].year
+    ours, cohort = _corrected(study, trial, xgboost, one_unit.only(PANEL), is_complete)
     _ablation(study, xgboost, as_filed, one_unit)
-    _shap(study, five[LEARNERS["lightgbm"].title], as_filed, one_unit)
+    _shap(study, five[LEARNERS["lightgbm"].title], as_filed.only(PANEL), one_unit.only(PANEL))
     _reclassified(study, kdigo_categories(rows), trial.risks[XGB], kdigo_categories(cohort.rows), ours.risks[BUNDLED])
     _on_uci(study, xgboost, as_filed)
 
@@ -79,7 +87,7 @@ def _cohort(study: Study, table: pd.DataFrame) -> tuple[pd.DataFrame, Cohort]:
 
 
 def _published_cohort(study: Study) -> tuple[pd.DataFrame, Data, Resampling]:
-    table = study.nhanes(nhanes.CYCLES, lambda cycle: cycle.panel, corrected=False)
+    table = study.nhanes(CYCLES, lambda cycle: cycle.panel, corrected=False)
     design = Resampling.of_survey(table.SDMVSTRA.astype(str), table.SDMVPSU.astype(str))
     table, cohort = _cohort(study, table.assign(unit=design.units))
     rows = cohort.rows.join(table[["year", "WTMEC2YR", "unit"]].iloc[cohort.places].reset_index(drop=True))
@@ -154,7 +162,7 @@ def _shap(study: Study, lightgbm: Method, as_filed: Data, one_unit: Data) -> Non
     groups |= {"Hemoglobin below 12": hemoglobin < 12, "From 12": hemoglobin >= 12}
     means = [shap.mean(0), *(shap[among].mean(0) for among in groups.values()), contributions(one_unit).mean(0)]
     lines = [
-        [INPUTS[COLUMNS[n]].label, SHAP.get(COLUMNS[n], ""), *(f"{its[n]:.3f}" for its in means)]
+        [INPUTS[PANEL[n]].label, SHAP.get(PANEL[n], ""), *(f"{its[n]:.3f}" for its in means)]
         for n in np.argsort(-means[0])
     ]
     top = ", ".join(line[0] for line in lines[:4])
@@ -185,15 +193,17 @@ def _on_uci(study: Study, xgboost: dict[str, Method], data: Data) -> None:
     given = {"age": table.age, "sbp": table.bp, "dbp": 0.6 * table.bp, "hemoglobin": table.hemo}
     given |= {"glucose_fasting": table.bgr, "comorbidity_count": table.conditions}
     panels = {
-        "all 17 inputs": (COLUMNS, "0.598 (0.540 to 0.654)"),
-        "without TSAT": ([name for name in COLUMNS if name != "transferrin_saturation"], "0.712 (0.663 to 0.763)"),
+        "all 17 inputs": (PANEL, "0.598 (0.540 to 0.654)"),
+        "without TSAT": ([name for name in PANEL if name != "transferrin_saturation"], "0.712 (0.663 to 0.763)"),
         "the six that UCI has": (list(given), "0.796 (0.752 to 0.836)"),
     }
     everyone = Sample.of(table.ckd.to_numpy(np.float64), np.arange(len(table)))
     for name, (columns, paper) in panels.items():
         x = pd.DataFrame(given).reindex(columns=columns).to_numpy(np.float64)
         risk = study.fitted(xgboost, data.only(columns), f"For UCI: {name}")[XGB].predict(x)
-        why = "Trees send an input that they never saw missing down an arbitrary branch." * (columns == COLUMNS)
+        why = "Where a tree sends a missing input is largely chance, so these three move with the seed." * (
+            columns == PANEL
+        )
         study.beside(f"AUROC on UCI, {name}", paper, auroc_of(everyone, risk), why)
     bundle = load_bundle(SHIPPED / "kidney")
     adults = study.cohort(uci.examples(table), len(table), bundle.manifest)

@@ -43,11 +43,12 @@ def run(study: Study) -> None:
     two = {LOGISTIC: study.as_given("logistic"), CATBOOST: catboost}
     plain = study.trial(two, every.only([*WITHOUT_KIDNEY, TOLD]), "Without labs")
     why = f"It had the records of 12 million people, those in hospices and homes too. Here are {len(every.y):,} who "
-    why += f"could come to a survey, with {int(every.y.sum())} deaths, eight conditions and no labs. An ICI of a "
-    why += "hundred bins is mostly noise at this size."
+    why += f"could come to a survey, with {int(every.y.sum())} deaths, eight conditions and no labs. At this size "
+    why += "the ICI is mostly noise."
+    whys = {LOGISTIC: why, CATBOOST: "For so few deaths, 400 trees of depth 4 in place of its 1,000 of depth 6."}
     for name, auroc, _, *rest in compared(plain.sample, plain.risks, LOGISTIC)[1]:
         ours = ", ".join([auroc.split()[0], *rest[:3]])
-        study.beside(f"{name}: AUROC, PR-AUC, Brier, ICI", FIGURES[name], ours, why * (name == LOGISTIC))
+        study.beside(f"{name}: AUROC, PR-AUC, Brier, ICI", FIGURES[name], ours, whys[name])
 
     recipe: dict[str, Method] = {BUNDLED: partial(by_recipe, LEARNER)}
     trial = study.trial(recipe | study.tuned(LEARNERS), data_of(cohort, COLUMNS, LEARNER), "Comparing learners")
@@ -133,7 +134,14 @@ def _drift(study: Study, recipe: dict[str, Method], data: Data, year: np.ndarray
         late = data.where(among)
         sample = Sample.of(late.y, late.patients).scored(model.predict(late.x))
         figures = [shown(sample, sample.auroc()), shown(sample, sample.observed_expected(), ".2f")]
-        rows.append([name, f"{int(late.y.sum())}", *figures, f"{statistics.quantile_ici(sample.tally('risk')):.4f}"])
+        rows.append(
+            [
+                name,
+                f"{int(late.y.sum())}",
+                *figures,
+                f"{statistics.quantile_ici(sample.tally('risk'), int(late.y.sum())):.4f}",
+            ]
+        )
     why = "It looked two years on. Our model of 1999 to 2008 looks up to ten."
     study.beside("AUROC and ICI in later years", "0.933, 0.0008", f"{rows[-1][2].split()[0]}, {rows[-1][4]}", why)
     headers = ["Cycle", "Deaths", "AUROC", "Observed over expected", "Quantile ICI"]

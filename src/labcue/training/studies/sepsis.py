@@ -44,6 +44,7 @@ def run(study: Study) -> None:
     data, two = data_of(cohort, COLUMNS), {PUBLISHED: _rusboost(study, splits=40), BUNDLED: _bundled}
     trial = study.trial(two | study.tuned(LEARNERS), data, "Comparing learners")
     few = f"It trained on 1,488 septic cases. {source} gives {int(data.y.sum()):,} septic counts, cross-validated."
+    few += " This RUSBoost is our own, and does not oversample pre-septic counts."
     study.beside("AUROC in Leipzig, RUSBoost", "0.872 (0.857 to 0.887)", trial.auroc(PUBLISHED), few)
     study.beside("AUROC in Leipzig, our model", "", trial.auroc(BUNDLED))
     study.findings.append(trial.against_bundled())

@@ -1,7 +1,7 @@
 """What a study is made with, and its report."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -131,9 +131,8 @@ class Study:
 
 def data_of(cohort: Cohort, columns: list[str], like: SubsetLearner | None = None) -> Data:
     """With the directions and the blanking of a bundled model's learner, if one is given."""
-    directions = dict(zip(like.columns, like.design.directions, strict=True)) if like else {}
-    weights = np.ones(len(cohort.y))
-    return Data(columns, cohort.x(columns), cohort.y, weights, cohort.patients, directions, like.panels if like else {})
+    data = Data(columns, cohort.x(columns), cohort.y, np.ones(len(cohort.y)), cohort.patients)
+    return replace(data, directions=like.directions, panels=like.panels) if like else data
 
 
 def by_recipe(learner: SubsetLearner, data: Data, seed: int) -> Predictor:

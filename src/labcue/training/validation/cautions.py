@@ -10,6 +10,7 @@ Json = dict[str, Any]
 # Shares from which something is said, and from which it spoils the run.
 NOTABLE, SPOILING = 0.05, 0.2
 MONTH_HOURS = 30 * 24
+TOO_GOOD = 0.99
 
 
 class Finding(NamedTuple):
@@ -22,6 +23,9 @@ def cautions(m: Json) -> Iterator[Finding]:
     if share := m["training_overlap"]:
         text = f"About {percent(round(share, 2))} of these rows are ones that the model was trained or recalibrated on."
         yield Finding("bad", "Training rows", f"{text} The figures flatter it. Use other patients.")
+    if (m["auroc"] or 0) >= TOO_GOOD and min(m["patients_with_event"], m["patients_without_event"]) >= 20:
+        text = "No lab test tells the outcome this well. An input gives it away, or the model was fitted to these rows."
+        yield Finding("bad", "Too good", text)
     yield from _outcomes(m, m["doubts"])
     yield from _time(m)
     if odd := [entry["label"] for entry in m["drift"] if entry.get("suspicion")]:

@@ -72,7 +72,7 @@ def analysed(rows: pd.DataFrame, question: Question) -> tuple[Sample, list[Step]
     if not sample.is_followed:
         days = np.nanmax(sample.column("hours")) / 24
         raise InputError(
-            f"nobody was followed to the horizon: the longest follow-up is {days:,.0f} days; see --horizon"
+            f"nobody was followed to the horizon of {question.hours / 24:,.0f} days: the longest is {days:,.0f}"
         )
     return sample, steps
 

@@ -52,7 +52,7 @@ def compared(
                 "" if name == against else shown(its, gains[name], "+.3f"),
                 f"{statistics.auprc(exact):.3f}",
                 f"{statistics.brier(exact):.4f}",
-                f"{statistics.quantile_ici(exact):.4f}",
+                f"{statistics.quantile_ici(exact, int(its.is_event.sum())):.4f}",
                 f"{statistics.calibration_slope(exact):.2f}",
             ]
         )

@@ -97,9 +97,12 @@ def ici(tally: Tally) -> float:
     return float(np.average(distance, weights=tally.events + tally.others))
 
 
-def quantile_ici(tally: Tally, bins: int = 100) -> float:
-    """The mean distance between observed and predicted in bins of equal size (Habbous et al. 2026)."""
-    rows = tally.events + tally.others
+def quantile_ici(tally: Tally, events: int) -> float:
+    """The mean distance between observed and predicted in bins of equal size (Habbous et al. 2026).
+
+    Theirs has 100 bins, which with few events would measure only noise.
+    """
+    rows, bins = tally.events + tally.others, min(100, max(2, events // 10))
     place = ((rows.cumsum() - rows / 2) / rows.sum() * bins).astype(int)
     return float(abs(np.bincount(place, tally.events - rows * tally.score)).sum() / rows.sum())
 

@@ -1,0 +1,103 @@
+"""CPU and latency of a hook call: labcue, the floor and HealthChain, taking turns.
+
+    python -m benchmarks.hooks
+
+HealthChain is installed once, into build/healthchain. One client sends one call after another, and each gets a card.
+CPU is the server's own, with its database thread.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import calls, load
+from tests.support import tokens
+from tests.support.outside import ROOT
+
+HEALTHCHAIN = "healthchain==0.16.1"
+
+
+def healthchain_python():
+    if not (done := ROOT / "build/healthchain/installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", done.parent], check=True)
+        subprocess.run([done.parent / "bin/pip", "install", "--quiet", HEALTHCHAIN], check=True)
+        done.touch()
+    return done.parent / "bin/python"
+
+
+def rival(python, name, folder):
+    options = ["--app-dir", ROOT / "benchmarks/rivals", "--http", "h11", "--no-access-log", "--timeout-keep-alive", 75]
+    return load.running(
+        [python, "-m", "uvicorn", f"{name}:app", "--port", port := load.free_port(), *options], port, folder
+    )
+
+
+def turn(server, request, seconds):
+    """CPU seconds, and each call's time."""
+    with load.Client(server.port) as client:
+        before, times = server.cpu, []
+        while sum(times) < seconds:
+            times.append(client.card(request()))
+    # For the last of the log to be written.
+    time.sleep(0.15)
+    return server.cpu - before, times
+
+
+def compare(title, entrants, rounds, seconds):
+    cpu, times = defaultdict(list), defaultdict(list)
+    for round in range(rounds + 1):
+        for name, (server, request) in entrants.items():
+            spent, its = turn(server, request, seconds if round else seconds / 4)
+            if round:
+                cpu[name].append(spent / len(its))
+                times[name] += its
+    for name in entrants:
+        p50, p99 = 1000 * np.quantile(times[name], [0.5, 0.99])
+        ratios = np.array(cpu[name]) / cpu["floor"]
+        figures = (
+            f"{1000 * np.median(cpu[name]):.2f} | {np.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        )
+        print(f"| {title} | {name} | {figures} | {p50:.1f} | {p99:.1f} | {len(times[name]):,} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[50, 500, 5000])
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seconds", type=float, default=1, help="of each turn")
+    parser.add_argument("--no-healthchain", action="store_true")
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        floor = stack.enter_context(rival(sys.executable, "floor", folder))
+        typed = None if options.no_healthchain else stack.enter_context(rival(healthchain_python(), "typed", folder))
+        plain = stack.enter_context(load.labcue(folder / "plain"))
+        signed = stack.enter_context(load.labcue(folder / "signed", settings=tokens.trusting(folder)))
+
+        print("| Observations | Server | CPU, ms | Over the floor | p50, ms | p99, ms | Calls |\n" + "|---" * 7 + "|")
+        for size in options.sizes:
+            sepsis, kidney, path = calls.body("sepsis", size), calls.body("kidney", size), "/cds-services/sepsis"
+            fixed = {
+                "floor": (floor, load.post(path, sepsis)),
+                "labcue, sepsis": (plain, load.post(path, sepsis)),
+                "labcue, kidney": (plain, load.post("/cds-services/kidney", kidney)),
+                "HealthChain": (typed, load.post("/cds/cds-services/any", sepsis)),
+            }
+            entrants = {name: (server, lambda r=request: r) for name, (server, request) in fixed.items() if server}
+            for alg in tokens.KEYS if size == options.sizes[0] else ():
+                entrants[f"labcue, sepsis, {alg}"] = (
+                    signed,
+                    lambda a=alg, b=sepsis, p=path: load.post(p, b, tokens.token(alg=a)),
+                )
+            compare(f"{size:,} ({len(sepsis) // 1000:,} kB)", entrants, options.rounds, options.seconds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,19 @@
+"""HealthChain with its typed readers. It runs no model and keeps no log: its card counts the Observations."""
+
+from healthchain.fhir.readers import convert_prefetch_to_fhir_objects
+from healthchain.gateway import CDSHooksService, HealthChainAPI
+from healthchain.models.responses.cdsresponse import Card, CDSResponse
+
+hooks = CDSHooksService()
+
+
+@hooks.hook("patient-view", id="any")
+def hook(request):
+    typed = convert_prefetch_to_fhir_objects({key: value for key, value in request.prefetch.items() if value})
+    # A Bundle that it could not read stays a dict, and fails here.
+    values = [entry.resource.valueQuantity.value for entry in typed["labs"].entry]
+    return CDSResponse(cards=[Card(summary=f"{len(values)} results", indicator="info", source={"label": "typed"})])
+
+
+app = HealthChainAPI()
+app.register_service(hooks, path="/cds")
