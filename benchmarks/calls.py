@@ -57,8 +57,13 @@ def searchset(resources):
     return {"resourceType": "Bundle", "type": "searchset", "total": len(entries), "entry": entries}
 
 
-def body(service, observations):
-    rng, now = random.Random(0), datetime.now(UTC).replace(microsecond=0)
+def bodies(service, observations):
+    """So many, each with other times and values, that no cache of the server's holds them."""
+    return [body(service, observations, seed) for seed in range(max(3, 15_000 // observations))]
+
+
+def body(service, observations, seed=0):
+    rng, now = random.Random(seed), datetime.now(UTC).replace(microsecond=0) - timedelta(seconds=seed)
     newest, earlier, span = HISTORIES[service]
     results = (
         observation(name, value * rng.gauss(1, 0.01), now - timedelta(hours=2) - span * (5 * n / observations))

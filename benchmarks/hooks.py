@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections import defaultdict
 from contextlib import ExitStack
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -39,12 +40,16 @@ def rival(python, name, folder):
     )
 
 
+def requests(path, bodies, alg=None):
+    return (load.post(path, body, alg and tokens.token(alg=alg)) for body in cycle(bodies))
+
+
 def turn(server, request, seconds):
     """CPU seconds, and each call's time."""
     with load.Client(server.port) as client:
         before, times = server.cpu, []
         while sum(times) < seconds:
-            times.append(client.card(request()))
+            times.append(client.card(next(request)))
     # For the last of the log to be written.
     time.sleep(0.15)
     return server.cpu - before, times
@@ -83,20 +88,17 @@ def main():
 
         print("| Observations | Server | CPU, ms | Over the floor | p50, ms | p99, ms | Calls |\n" + "|---" * 7 + "|")
         for size in options.sizes:
-            sepsis, kidney, path = calls.body("sepsis", size), calls.body("kidney", size), "/cds-services/sepsis"
-            fixed = {
-                "floor": (floor, load.post(path, sepsis)),
-                "labcue, sepsis": (plain, load.post(path, sepsis)),
-                "labcue, kidney": (plain, load.post("/cds-services/kidney", kidney)),
-                "HealthChain": (typed, load.post("/cds/cds-services/any", sepsis)),
+            sepsis, kidney, path = calls.bodies("sepsis", size), calls.bodies("kidney", size), "/cds-services/sepsis"
+            entrants = {
+                "floor": (floor, requests(path, sepsis)),
+                "labcue, sepsis": (plain, requests(path, sepsis)),
+                "labcue, kidney": (plain, requests("/cds-services/kidney", kidney)),
             }
-            entrants = {name: (server, lambda r=request: r) for name, (server, request) in fixed.items() if server}
+            if typed:
+                entrants["HealthChain"] = (typed, requests("/cds/cds-services/any", sepsis))
             for alg in tokens.KEYS if size == options.sizes[0] else ():
-                entrants[f"labcue, sepsis, {alg}"] = (
-                    signed,
-                    lambda a=alg, b=sepsis, p=path: load.post(p, b, tokens.token(alg=a)),
-                )
-            compare(f"{size:,} ({len(sepsis) // 1000:,} kB)", entrants, options.rounds, options.seconds)
+                entrants[f"labcue, sepsis, {alg}"] = (signed, requests(path, sepsis, alg))
+            compare(f"{size:,} ({len(sepsis[0]) // 1000:,} kB)", entrants, options.rounds, options.seconds)
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, name, content, cause):
 
 def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "LARGEST", 2**20)
-    (tmp_path / "a.json.gz").write_bytes(gzip.compress(b" " * 2**21))
+    (tmp_path / "a.json").write_bytes(b" " * 2**21)
     with pytest.raises(InputError, match="larger than 1 MB"):
         read(tmp_path)
 

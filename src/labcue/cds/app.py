@@ -7,6 +7,8 @@ from datetime import datetime
 import httpx
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
+from starlette.routing import Router
+from starlette.types import ASGIApp
 
 from labcue.cds.catalog import Catalog
 from labcue.cds.database.journal import Journal
@@ -30,7 +32,7 @@ def create_app(
     hooks: bool = True,
     watches: bool = False,
     token: str | None = None,
-) -> FastAPI:
+) -> ASGIApp:
     """There are pages if there is a way to sign in: a provider in the settings, or a `token`."""
     http, store = http_client(transport), Store(settings.database)
     catalog, drift = Catalog(bundles), Drift(bundle.manifest for bundle in bundles.values())
@@ -45,7 +47,7 @@ def create_app(
     writers = [part for part in (journal, watcher) if part]
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+    async def lifespan(_: object) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             stack.callback(store.close, wait=False)
             await stack.enter_async_context(http)
@@ -54,16 +56,17 @@ def create_app(
                 await stack.enter_async_context(part.running())
             yield
 
-    app = FastAPI(openapi_url=None, lifespan=lifespan, redirect_slashes=False)
-    if journal:
-        app.include_router(hook_routes(settings, catalog, http, journal, clock, public_url, pages_url))
-    app.include_router(
+    rest = FastAPI(openapi_url=None, redirect_slashes=False)
+    rest.include_router(
         health_routes(settings, store, drift, clock, lambda: any(part.is_down for part in writers), watches=watches)
     )
     if pages_url:
-        app.mount("/", pages_app(settings, catalog, store, http, clock, pages_url, token))
+        rest.mount("/", pages_app(settings, catalog, store, http, clock, pages_url, token))
+    # In front of FastAPI, whose layers a hook call has no use for.
+    routes = hook_routes(settings, catalog, http, journal, clock, public_url, pages_url) if journal else []
+    app = Router(routes, redirect_slashes=False, default=rest, lifespan=lifespan)
     if origins := settings.server.cors_origins:
-        app.add_middleware(
-            CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["Authorization"]
+        return CORSMiddleware(
+            app, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["Authorization"]
         )
     return app

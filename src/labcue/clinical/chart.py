@@ -11,8 +11,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from labcue.clinical.care import CareEntry
-from labcue.clinical.corrections import reconcile
-from labcue.clinical.derived import Series, with_derived
+from labcue.clinical.corrections import reconcile_all
+from labcue.clinical.derived import Series, by_time, with_derived
 from labcue.clinical.person import Person
 from labcue.clinical.results import ALWAYS, NEVER, Fault, Result, SetAside, Standing
 from labcue.clinical.stays import Stay, Whereabouts, closed
@@ -115,31 +115,34 @@ def build_chart(
     A result drawn after `now` is set aside. A `live` chart was handed over at `now`, so all that it holds
     is known by then: today's bare date, the diagnosis of a stay that has not ended.
     """
-    draws: dict[tuple[str, datetime], list[Result]] = defaultdict(list)
-    corrections: dict[tuple[str | None, datetime | None], list[SetAside]] = defaultdict(list)
+    drawn: dict[str, list[Result]] = defaultdict(list)
+    corrections: dict[str | None, list[SetAside]] = defaultdict(list)
     set_aside: set[SetAside] = set()
+    newest, known_by = now + CLOCK_SKEW if now else NEVER, now if now and live else NEVER
     for entry in entries:
-        if now and entry.time and entry.time > now + CLOCK_SKEW:
+        if entry.time and entry.time > newest:
             if isinstance(entry, Result):
                 entry = entry.set_aside(Fault.FUTURE_TIME, entry.known)
             entry = replace(entry, known=ALWAYS)
-        elif now and live and entry.known > now:
-            entry = replace(entry, known=now)
-        if isinstance(entry, SetAside):
+        elif entry.known > known_by:
+            entry = replace(entry, known=known_by)
+        if isinstance(entry, Result):
+            drawn[entry.analyte].append(entry)
+        else:
             set_aside.add(entry)
             if entry.standing is Standing.CORRECTED:
-                corrections[entry.analyte, entry.time].append(entry)
-        elif entry.analyte not in unknown:  # of a part, the newest result may be missing
-            draws[entry.analyte, entry.time].append(entry)
+                corrections[entry.analyte].append(entry)
 
-    measured: dict[str, list[Result]] = defaultdict(list)
-    for key in sorted(draws):
-        draw = draws[key]
-        for entry in reconcile(draw, corrections[key]) if len(draw) > 1 or key in corrections else draw:
-            if isinstance(entry, SetAside):
-                set_aside.add(entry)
-            else:
-                measured[entry.analyte].append(entry)
+    measured = {}
+    # Of an analyte that came only in part, the newest result may be missing.
+    for name in sorted(drawn.keys() - unknown):
+        results = sorted(drawn[name], key=by_time)
+        if name in corrections or len(set(map(by_time, results))) < len(results):
+            standing = list(reconcile_all(results, corrections[name]))
+            set_aside.update(entry for entry in standing if isinstance(entry, SetAside))
+            results = [entry for entry in standing if isinstance(entry, Result)]
+        if results:
+            measured[name] = results
 
     if now and live:
         diagnoses = [replace(entry, known=min(entry.known, now)) for entry in diagnoses]

@@ -1,5 +1,6 @@
 """Which of several results for one analyte and draw stands at each time."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import groupby
@@ -13,7 +14,16 @@ from labcue.clinical.results import NEVER, Fault, Result, SetAside, Standing
 SAME_VALUE = 0.05
 
 
-def reconcile(draw: list[Result], unusable_corrections: list[SetAside]) -> Iterator[Result | SetAside]:
+def reconcile_all(results: list[Result], unusable_corrections: list[SetAside]) -> Iterator[Result | SetAside]:
+    """Of one analyte, in order of time."""
+    by_draw = defaultdict(list)
+    for entry in unusable_corrections:
+        by_draw[entry.time].append(entry)
+    for time, draw in groupby(results, lambda result: result.time):
+        yield from _reconcile(list(draw), by_draw[time])
+
+
+def _reconcile(draw: list[Result], unusable_corrections: list[SetAside]) -> Iterator[Result | SetAside]:
     """A result stands until one of higher standing, or a later one of its own standing, is known.
 
     A correction that cannot be used ("specimen clotted") still withdraws its original.

@@ -22,7 +22,7 @@ async def _from_server(source: str, client: FhirClient) -> set[str]:
     subjects: list[str | None] = []
     if source.startswith(("Group/", "List/")):
         page = await client.read(source)
-        lists = [(r, problem) for r, _, problem in page.items if isinstance(r, views.Group | views.List)]
+        lists = [(i.resource, i.problem) for i in page.others if isinstance(i.resource, views.Group | views.List)]
         if len(lists) != 1 or lists[0][1]:
             raise FetchError(f"the server's answer is no readable {source.partition('/')[0]}")
         subjects = [references.target(reference, "Patient", {}) for reference in lists[0][0].current]

@@ -43,7 +43,7 @@ def lags(shown: Sequence[bytes], held: set[bytes]) -> bool:
 
 def arrivals(page: Document, site: Site) -> Iterator[Arrival]:
     """Only the tests that labcue reads: a server may ignore a filter."""
-    for resource, id, problem in page.items:
+    for resource, id, problem in map(msgspec.structs.astuple, page.items):
         if not isinstance(resource, views.Observation):
             continue
         entries = read_observation(resource, f"Observation/{id}", site, problem)

@@ -25,4 +25,7 @@ def typical_changes(manifest: Manifest, selected: Selected) -> dict[str, dict[st
 
 
 def changed_row(manifest: Manifest, row: list[float], change: dict[str, float]) -> list[float]:
-    return [change.get(name, value) for name, value in zip(manifest.columns, row, strict=True)]
+    changed = row.copy()
+    for name, value in change.items():
+        changed[manifest.columns.index(name)] = value
+    return changed

@@ -46,7 +46,11 @@ def next_tests(chart: Snapshot, findings: KidneyFindings, outcomes: dict[str, li
         return []
     g, a = kdigo.g_stages(findings.egfr)[0], kdigo.a_stages(findings.uacr)[0]
 
+    category = kdigo.heat_map(g, a)[0]
+
     def tier_with(name: str, outcome: Outcome) -> int:
+        if name not in ("egfr", "uacr"):
+            return kdigo.combined_tier(category, kdigo.model_tier(outcome.risk))
         its_g = kdigo.g_stage(outcome.value) if name == "egfr" and not findings.egfr else g
         its_a = kdigo.a_stage(outcome.value) if name == "uacr" and not findings.uacr else a
         return kdigo.combined_tier(kdigo.heat_map(its_g, its_a)[0], kdigo.model_tier(outcome.risk))

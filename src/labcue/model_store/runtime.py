@@ -26,6 +26,6 @@ class Graph:
         matrix = np.asarray(rows, dtype=np.float32)
         risks = np.asarray(self._session.run([OUTPUT], {INPUT: matrix})[0], dtype=np.float64).ravel()
         # NaN compares false with every threshold, and would pass for a quiet patient.
-        if len(risks) != len(matrix) or not np.all((risks >= 0) & (risks <= 1)):
+        if len(risks) != len(matrix) or not 0 <= risks.min(initial=0) <= risks.max(initial=0) <= 1:
             raise BundleError("the model did not give one probability for each row")
         return risks

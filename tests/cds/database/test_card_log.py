@@ -95,7 +95,7 @@ def test_while_postgresql_is_down_cards_go_out_and_afterwards_they_are_recorded(
     assert ("database cannot be used" in caplog.text, "p1" in caplog.text) == (True, False)
 
 
-def test_an_override_at_one_replica_quiets_the_card_at_another(database, serve, ehr):
+def test_feedback_may_come_at_once_and_to_another_replica(database, serve, ehr):
     ehr.holds(SICK)
     one, other = serve(), serve()
     assert reply(other, "sepsis", call(one, "sepsis", **ehr.access).json()["cards"][0]).json()["recorded"] == 1

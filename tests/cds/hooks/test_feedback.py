@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.hooks import call, reply, topics
 from tests.support.resources import NOW, SEPTIC, ckd, condition, count, drug, lab, patient
+from tests.support.waiting import eventually
 
 OLDER = patient(74, "male")
 
@@ -25,7 +26,7 @@ def test_an_override_quiets_that_card_for_that_patient_on_every_replica(database
     one, other = serve(), serve()
     ehr.holds(ckd(), condition("C78.7"), patient(id="p2"), condition("C78.7", subject="p2"))
     override(one, ehr, "mortality")
-    assert topics(call(other, "mortality", user="Practitioner/d2", **ehr.access)) == []
+    assert eventually(lambda: topics(call(other, "mortality", user="Practitioner/d2", **ehr.access)) == [])
     assert topics(call(other, "mortality", context={"patientId": "p2"}, **ehr.access)) == ["goalsofcare"]
     assert topics(call(other, "kidney", **ehr.access)) == ["ckd"]
 

@@ -19,7 +19,7 @@ from labcue.errors import SettingsError
 from labcue.model_store.bundle import Bundle
 
 if TYPE_CHECKING:
-    from fastapi import FastAPI
+    from starlette.types import ASGIApp
 
 log = logging.getLogger("labcue")
 
@@ -28,6 +28,7 @@ def start_log() -> None:
     # Only our own logger: httpx's would print URLs, which hold patient ids.
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     log.addHandler(handler)
     log.setLevel(logging.INFO)
 
@@ -73,17 +74,18 @@ def run(settings: Settings, bundles: dict[ServiceId, Bundle], listener: socket.s
         return Multiprocess(config, [listener]).run()
 
 
-def _worker(settings: Settings, options: dict[str, Any]) -> "FastAPI":
+def _worker(settings: Settings, options: dict[str, Any]) -> "ASGIApp":
     start_log()
     return _app(settings, service_bundles(settings), options)
 
 
-def _app(settings: Settings, bundles: dict[ServiceId, Bundle], options: dict[str, Any]) -> "FastAPI":
+def _app(settings: Settings, bundles: dict[ServiceId, Bundle], options: dict[str, Any]) -> "ASGIApp":
     from labcue.cds.app import create_app
 
     app = create_app(settings, bundles, clock=clock, **options)
     # While a thread reads a large chart, a small call waits this long for each of its turns.
     sys.setswitchinterval(0.001)
-    # No later collection need go through what was loaded.
+    # No collection need go through what was loaded, or come several times in the reading of one chart.
     gc.freeze()
+    gc.set_threshold(20_000)
     return app

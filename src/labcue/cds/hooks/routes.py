@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 import httpx
 import msgspec
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
+from starlette.routing import Route
 
 from labcue.cds import failures, metrics
 from labcue.cds.cards.select import ORDER_HOOKS
@@ -44,8 +45,8 @@ def hook_routes(
     clock: Callable[[], datetime],
     public_url: str,
     pages_url: str | None,
-) -> APIRouter:
-    router, trust = APIRouter(), Trust(settings.trust, http, journal, clock)
+) -> list[Route]:
+    trust = Trust(settings.trust, http, journal, clock)
     services = {str(id): HookService(id, catalog, settings, http, journal, pages_url) for id in catalog.bundles}
 
     async def list_services(request: Request) -> dict[str, Any]:
@@ -73,11 +74,11 @@ def hook_routes(
             feedback = (await by_size(len(body), lambda: _parse(body, FeedbackRequest))).feedback
             return await service.feedback(feedback, client, clock())
 
-    # Plain routes, which spare each call FastAPI's search for parameters.
-    router.add_route("/cds-services/{id}", partial(_respond, call_service), ["POST"])
-    router.add_route("/cds-services/{id}/feedback", partial(_respond, take_feedback), ["POST"])
-    router.add_route("/cds-services", partial(_respond, list_services), ["GET"])
-    return router
+    return [
+        Route("/cds-services/{id}", partial(_respond, call_service), methods=["POST"]),
+        Route("/cds-services/{id}/feedback", partial(_respond, take_feedback), methods=["POST"]),
+        Route("/cds-services", partial(_respond, list_services), methods=["GET"]),
+    ]
 
 
 async def _respond(endpoint: Callable[[Request], Awaitable[dict[str, Any]]], request: Request) -> Response:

@@ -61,8 +61,9 @@ class HookRequest(Struct):
     @property
     def server(self) -> str:
         """In the spelling of the settings."""
-        with suppress(ValueError):
-            return base_url(self.fhirServer or "")
+        if self.fhirServer:
+            with suppress(ValueError):
+                return base_url(self.fhirServer)
         return self.fhirServer or ""
 
     @property

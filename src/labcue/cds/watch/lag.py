@@ -16,7 +16,7 @@ from labcue.errors import GoneError
 async def lags(gathering: Gathering, source: Source, expected: Sequence[bytes], doubted: Sequence[Alert]) -> bool:
     """`expected` is what the feed has shown. A result of a `doubted` alert that the search lacks is read by its id."""
     found = [item for page in gathering.pages for item in page.items]
-    if feed.lags(expected, {feed.fingerprint(r) for r, _, _ in found if isinstance(r, views.Observation)}):
+    if feed.lags(expected, {feed.fingerprint(i.resource) for i in found if isinstance(i.resource, views.Observation)}):
         return True
     ids = {name.partition("/")[2] for alert in doubted for name in alert.sources} - {item.id for item in found}
     for id in sorted(ids):

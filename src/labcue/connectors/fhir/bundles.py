@@ -1,11 +1,10 @@
 """A Bundle's entries. If one is bad, each is decoded on its own, so that it spoils no other."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
-from typing import NamedTuple
 
 import msgspec
 
@@ -35,7 +34,7 @@ _ENTRY = msgspec.json.Decoder(views.Entry)
 _SOUND: msgspec.json.Decoder[views.Known] = msgspec.json.Decoder(_SoundBundle | views.Patient)
 
 
-class Item(NamedTuple):
+class Item(msgspec.Struct, gc=False):
     resource: views.Known | None
     id: str | None
     # Set when the resource did not fit its type, and so holds only some of its fields.
@@ -47,6 +46,8 @@ class Document:
     """The resources of a Bundle, nested ones included, or a single resource."""
 
     items: list[Item] = field(default_factory=list)
+    # The few of those that are no Observation.
+    others: list[Item] = field(default_factory=list)
     # Each fullUrl's `Type/id`. They hold only within this document.
     full_urls: dict[str, str] = field(default_factory=dict)
     deleted: set[str] = field(default_factory=set)
@@ -63,22 +64,22 @@ class Document:
 
     @cached_property
     def medications(self) -> dict[str | None, views.Medication]:
-        return {id: resource for resource, id, _ in self.items if id and isinstance(resource, views.Medication)}
+        return {i.id: i.resource for i in self.others if i.id and isinstance(i.resource, views.Medication)}
 
     def of_type(self, view: type) -> Iterator[Item]:
-        return (item for item in self.items if isinstance(item.resource, view))
+        return (item for item in self.others if isinstance(item.resource, view))
 
     @cached_property
     def reports_failure(self) -> bool:
         """A server said that it failed, or a Bundle's own structure is broken."""
-        outcomes = [item.resource for item in self.items if isinstance(item.resource, views.OperationOutcome)]
+        outcomes = [item.resource for item in self.others if isinstance(item.resource, views.OperationOutcome)]
         # Epic also says "suppressed" beside the results that it does give, of parts that nobody asked for.
         if self.has_failed_entry or (len(outcomes) == len(self.items) and any(o.withholds for o in outcomes)):
             return True
         return any(
-            (isinstance(resource, views.OperationOutcome) and (problem or resource.is_failure or not self.bundle))
-            or isinstance(resource, views.Bundle)
-            for resource, _, problem in self.items
+            (isinstance(i.resource, views.OperationOutcome) and (i.problem or i.resource.is_failure or not self.bundle))
+            or isinstance(i.resource, views.Bundle)
+            for i in self.others
         )
 
 
@@ -103,6 +104,7 @@ def read_document(raw: bytes | msgspec.Raw) -> Document:
 def document_of(resource: views.Known | views.Malformed | views.Other, most_entries: float = inf) -> Document:
     document = Document(bundle=resource if isinstance(resource, views.Bundle) else None, room=most_entries)
     _add(document, resource, None, 0)
+    document.others = [item for item in document.items if type(item.resource) is not views.Observation]
     return document
 
 
@@ -116,16 +118,28 @@ def _add(
         if document.room < 0:
             raise TooLarge(f"a Bundle has more than {MOST_ENTRIES:,} entries")
         if depth < DEEPEST:
-            for raw in decoded.entry:
-                _add_entry(document, raw, depth + 1)
+            _add_entries(document, decoded.entry, depth + 1)
         else:
             document.items.append(Item(decoded, None, f"Bundles are nested more than {DEEPEST} deep"))
         return
     resource, problem = (decoded.salvaged, decoded.problem) if isinstance(decoded, views.Malformed) else (decoded, None)
     id = (resource.id if resource else None) or (references.id_in(full_url) if full_url else None)
-    if resource and full_url:
+    if resource and full_url and not isinstance(resource, views.Observation):
         document.full_urls[full_url] = f"{type(resource).__name__}/{id}"
     document.items.append(Item(resource, id, problem))
+
+
+def _add_entries(document: Document, entries: Sequence[msgspec.Raw | _SoundEntry], depth: int) -> None:
+    for entry in entries:
+        if (
+            type(entry) is _SoundEntry
+            and type(resource := entry.resource) is views.Observation
+            and resource.id
+            and entry.request is None is entry.response
+        ):
+            document.items.append(Item(resource, resource.id))
+        else:
+            _add_entry(document, entry, depth)
 
 
 def _add_entry(document: Document, raw: msgspec.Raw | _SoundEntry, depth: int) -> None:

@@ -12,9 +12,9 @@ from labcue.clinical.results import ALWAYS, NEVER, Fault, Result, SetAside
 from labcue.connectors.cohort.ledger import Ledger
 from labcue.connectors.fhir import care, diagnoses, encounters, references, views
 from labcue.connectors.fhir.bundles import Document, Item
-from labcue.connectors.fhir.observations import STANDINGS, read_observation
+from labcue.connectors.fhir.observations import STANDINGS, PlainResults, read_observation
 from labcue.connectors.fhir.patients import read_patient
-from labcue.connectors.fhir.record import Newest, Noted, Record, T, Version
+from labcue.connectors.fhir.record import Newest, Noted, Record, T
 from labcue.connectors.site import Site
 
 SECTIONS: dict[str, str] = {
@@ -31,6 +31,7 @@ class Collector:
     def __init__(self, site: Site, analytes: Collection[str] | None = None) -> None:
         """`analytes` are those that `passes_over` keeps."""
         self.site, self._analytes = site, analytes
+        self._plain = PlainResults(site)
         self.wards = encounters.Wards(site)
         self.medications: dict[str, care.Names] = {}
         self.records: dict[str, Record] = defaultdict(Record)
@@ -45,7 +46,7 @@ class Collector:
         patients = {item.id for item in document.of_type(views.Patient) if item.id}
         host = about or (next(iter(patients)) if len(patients) == 1 else None)
         for item in document.items:
-            subject = self._add_item(item, document, host)
+            subject = self._add_plain(item, document) or self._add_item(item, document, host)
             if subject is None or about:
                 continue
             if document.bundle is None:
@@ -95,10 +96,10 @@ class Collector:
         picked = {"/".join(document.full_urls.get(url, url).split("/")[-2:]) for url in selections or ()}
         # A selection that names none of the drafts must not leave them all unchecked.
         is_all = picked.isdisjoint(f"{type(item.resource).__name__}/{item.id}" for item in document.items)
-        for resource, id, _ in document.items:
-            if not isinstance(resource, views.MedicationRequest | views.ServiceRequest):
+        for item in document.others:
+            if not isinstance(resource := item.resource, views.MedicationRequest | views.ServiceRequest):
                 continue
-            source = f"{type(resource).__name__}/{id}"
+            source = f"{type(resource).__name__}/{item.id}"
             note = care.read_care(resource, source, document, self.site)
             if note is None or note.entry.state is State.FORBIDDEN or note.entry.ended != NEVER:
                 # It stops an order, and starts none.
@@ -109,7 +110,7 @@ class Collector:
             )
             is_theirs = references.target(resource.subject, "Patient", document.full_urls) in (None, patient)
             draft = note._replace(entry=entry) if is_theirs else care.CareNote(replace(entry, names=None))
-            self.records[patient].care.add(None, Version.of(None), [draft])
+            self.records[patient].care.add(None, None, [draft])
 
     def charts(self, now: datetime) -> Iterator[Chart]:
         """Every patient's, in order of id."""
@@ -150,9 +151,20 @@ class Collector:
         notes = [note for note in self.records[patient].care if note.entry.ended == NEVER]
         return {note.medication for note in notes if note.medication} - set(self.medications)
 
+    def _add_plain(self, item: Item, document: Document) -> str | None:
+        """As `_add_item`, for the plain results that most of a chart is. None for anything else."""
+        observation, id = item.resource, item.id
+        if type(observation) is not views.Observation or item.problem or document.deleted or not id:
+            return None
+        subject = references.target(observation.subject, "Patient", document.full_urls)
+        if subject and (result := self._plain.read(observation, f"Observation/{id}")):
+            self.records[subject].results.add(id, observation.meta, [result])
+            return subject
+        return None
+
     def _add_item(self, item: Item, document: Document, host: str | None) -> str | None:
         """Returns the patient whose resource it is."""
-        resource, id, problem = item
+        resource, id, problem = item.resource, item.id, item.problem
         kind = type(resource).__name__ if resource else "entry"
         source = f"{kind}/{id or '(no id)'}"
         if isinstance(resource, views.Location) and id:
@@ -177,7 +189,7 @@ class Collector:
             if subject is None:
                 self._disown(_as_fault(entries, Fault.NO_PATIENT) if not problem else _as_is(entries), host)
             elif entries:
-                self.records[subject].results.add(id, Version.of(resource.meta, withdrawn=withdrawn), entries)
+                self.records[subject].results.add(id, resource.meta, entries, withdrawn=withdrawn)
             return subject
         if isinstance(resource, views.CareResource):
             # A drug or an allergy that names no patient is safer taken for this one's than lost.
@@ -198,7 +210,7 @@ class Collector:
         if problem:
             record.set_aside.append(fault)
         if isinstance(resource, views.Patient):
-            record.people.add(id, Version.of(resource.meta), [read_patient(resource, self.site)])
+            record.people.add(id, resource.meta, [read_patient(resource, self.site)])
         elif isinstance(resource, views.Condition):
             encounter = references.target(resource.encounter, "Encounter", document.full_urls)
             void = deleted or diagnoses.is_void(resource)
@@ -241,7 +253,7 @@ class Collector:
 
 
 def _keep(newest: Newest[T], id: str | None, meta: views.Meta | None, item: T | None) -> None:
-    newest.add(id, Version.of(meta, withdrawn=item is None), [] if item is None else [item])
+    newest.add(id, meta, [] if item is None else [item], withdrawn=item is None)
 
 
 def _as_is(entries: Iterable[Result | SetAside]) -> list[SetAside]:

@@ -2,6 +2,7 @@
 
 from datetime import UTC, timedelta
 
+from labcue.clinical.analytes import Analyte, Conversion
 from labcue.clinical.results import ALWAYS, Fault, Result, SetAside, Standing, measure
 from labcue.connectors.fhir import times
 from labcue.connectors.fhir.values import NoValue, read_value
@@ -64,6 +65,57 @@ def read_observation(
             )
             entries.append(result)
     return entries
+
+
+class PlainResults:
+    """What `read_observation` gives for a possible number in a known unit at an instant, in a third of the time."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        # By codes and units, which repeat.
+        self._readings: dict[tuple[object, ...], tuple[Analyte, Conversion] | None] = {}
+
+    def read(self, observation: Observation, source: str) -> Result | None:
+        """None for any other."""
+        quantity, concept, text = observation.valueQuantity, observation.code, observation.issued
+        if quantity is None or quantity.value is None or quantity.comparator is not None or concept is None:
+            return None
+        if observation.component or observation.modifierExtension or observation.valueCodeableConcept:
+            return None
+        if (standing := STANDINGS.get(observation.status or "")) is None:
+            return None
+        key: tuple[object, ...] = (quantity.unit, quantity.code)
+        for coding in concept.coding:
+            key += (coding.system, coding.code)
+        try:
+            reading = self._readings[key]
+        except KeyError:
+            reading = self._readings[key] = self._reading(observation)
+        if reading is None or (time := times.instant(observation.effectiveDateTime)) is None:
+            return None
+        analyte, conversion = reading
+        issued, value = times.instant(text) if text else time, conversion(quantity.value)
+        if issued is None or not analyte.lowest <= value <= analyte.highest:
+            return None
+        known, specimen = issued if issued > time else time, observation.specimen
+        return Result(
+            analyte.name,
+            value,
+            time,
+            known,
+            source,
+            None,
+            standing,
+            specimen.reference if specimen else None,
+            conversion.factor,
+        )
+
+    def _reading(self, observation: Observation) -> tuple[Analyte, Conversion] | None:
+        if not (found := _find(observation.code, self._site)) or _unusable(observation, observation.code, found):
+            return None
+        value, analyte = read_value(observation, found[0]), found[0].analyte
+        conversion = None if isinstance(value, NoValue) or not value.unit else analyte.conversion(value.unit)
+        return (analyte, conversion) if conversion else None
 
 
 def _find(concept: CodeableConcept | None, site: Site) -> list[Mapped]:

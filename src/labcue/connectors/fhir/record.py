@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from labcue.clinical.care import CareEntry, Kind
 from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, OWNERSHIP, Chart, Diagnosis, build_chart
 from labcue.clinical.person import Person
-from labcue.clinical.results import ALWAYS, NEVER, Result, SetAside
+from labcue.clinical.results import ALWAYS, Result, SetAside
 from labcue.connectors.fhir import times, views
 from labcue.connectors.fhir.care import CareNote, Names
 from labcue.connectors.fhir.diagnoses import read_condition
@@ -21,52 +21,45 @@ from labcue.errors import InputError
 T = TypeVar("T")
 
 
-class Version(NamedTuple):
-    # The number comes first: on Azure, version 1 can carry a later time than version 2.
-    number: int
-    updated: datetime
-    # Between copies with no meta to order them, a withdrawal wins.
-    withdrawn: bool
-
-    @classmethod
-    def of(cls, meta: views.Meta | None, *, withdrawn: bool = False) -> "Version":
-        if meta is None or not (meta.versionId or meta.lastUpdated):
-            return _UNNUMBERED[withdrawn]
-        number, updated = meta.versionId or "", times.parse(meta.lastUpdated, UTC)
-        is_number = number.isascii() and number.isdigit() and len(number) < 30
-        return cls(int(number) if is_number else 0, updated.first if updated else ALWAYS, withdrawn)
+# The number comes first: on Azure, version 1 can carry a later time than version 2. Between copies with no meta to
+# order them, a withdrawal wins.
+def _version(meta: views.Meta | None, withdrawn: bool) -> tuple[int, datetime, bool]:
+    number, updated = (meta.versionId or "", times.parse(meta.lastUpdated, UTC)) if meta else ("", None)
+    is_number = number.isascii() and number.isdigit() and len(number) < 30
+    return int(number) if is_number else 0, updated.first if updated else ALWAYS, withdrawn
 
 
-_UNNUMBERED = Version(0, ALWAYS, False), Version(0, ALWAYS, True)
+_LAST = views.Meta("9" * 29, "8999-12-31")
 
 
 class Newest(Generic[T]):
     """The newest version of each resource, in whatever order its copies arrive."""
 
     def __init__(self) -> None:
-        self._versions: dict[object, tuple[Version, list[T]]] = {}
+        self._versions: dict[object, tuple[views.Meta | None, bool, list[T]]] = {}
 
-    def add(self, id: str | None, version: Version, items: list[T]) -> None:
-        key = id or object()
-        held = self._versions.get(key)
-        if held is None or version > held[0]:
-            self._versions[key] = (version, items)
-        elif version == held[0]:
-            held[1].extend(items)
+    def add(self, id: str | None, meta: views.Meta | None, items: list[T], *, withdrawn: bool = False) -> None:
+        new = meta, withdrawn, items
+        if (held := self._versions.setdefault(id or object(), new)) is not new:
+            version, before = _version(meta, withdrawn), _version(*held[:2])
+            if version > before:
+                self._versions[id] = new
+            elif version == before:
+                held[2].extend(items)
 
     def absorb(self, other: "Newest[T]") -> None:
-        for key, (version, items) in other._versions.items():
-            self.add(key if isinstance(key, str) else None, version, items)
+        for key, (meta, withdrawn, items) in other._versions.items():
+            self.add(key if isinstance(key, str) else None, meta, items, withdrawn=withdrawn)
 
     def drop(self, id: str) -> None:
         """Also any copy that has yet to arrive."""
-        self._versions[id] = (Version(10**30, NEVER, True), [])
+        self._versions[id] = (_LAST, True, [])
 
     def get(self, id: str | None) -> list[T]:
-        return self._versions[id][1] if id in self._versions else []
+        return self._versions[id][2] if id in self._versions else []
 
     def __iter__(self) -> Iterator[T]:
-        return (item for _, items in self._versions.values() for item in items)
+        return iter([item for _, _, items in self._versions.values() for item in items])
 
 
 class Noted(NamedTuple):

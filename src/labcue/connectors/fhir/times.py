@@ -35,6 +35,16 @@ def in_utc(text: str | None, zone: tzinfo | None) -> Span | None:
     return Span(span.first.astimezone(UTC), span.last.astimezone(UTC)) if (span := parse(text, zone)) else None
 
 
+@lru_cache(maxsize=4096)
+def instant(text: str | None) -> datetime | None:
+    """In UTC, of a time with an offset alone."""
+    try:
+        time = datetime.fromisoformat(text or "")
+    except ValueError:
+        return None
+    return time.astimezone(UTC) if time.tzinfo and time.year in _YEARS else None
+
+
 def _instant(text: str, zone: tzinfo | None) -> Span | None:
     instant = datetime.fromisoformat(text)
     if instant.tzinfo is None:
