@@ -11,7 +11,8 @@ from sklearn.metrics import matthews_corrcoef
 from labcue.connectors.cohort.ledger import Ledger
 from labcue.connectors.site import Site
 from labcue.connectors.tables.columns import load_columns
-from labcue.connectors.tables.table import Row, Table
+from labcue.connectors.tables.row import Row
+from labcue.connectors.tables.table import Table
 from labcue.errors import InputError
 from labcue.training.index import formula, grading, sensitivity
 from labcue.training.index.importance import mcc

@@ -9,7 +9,7 @@ from labcue.clinical.chart import Chart
 from labcue.connectors.cohort.ledger import Ledger
 from labcue.connectors.site import Site
 from labcue.connectors.tables.columns import Columns
-from labcue.connectors.tables.table import Row
+from labcue.connectors.tables.row import Row
 
 MOST_SHARDS = 1024
 

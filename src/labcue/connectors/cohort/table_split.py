@@ -11,7 +11,8 @@ from labcue.connectors.cohort.subjects import Reading, Shard, Subject, shard_cou
 from labcue.connectors.cohort.workers import Progress
 from labcue.connectors.files import unpacked_size
 from labcue.connectors.tables import charts
-from labcue.connectors.tables.table import Row, Table
+from labcue.connectors.tables.row import Row
+from labcue.connectors.tables.table import Table
 from labcue.errors import InputError
 
 # Bytes of a table that go into one shard. A row takes far more room as a chart.

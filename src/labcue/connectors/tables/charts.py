@@ -15,7 +15,7 @@ from labcue.connectors.cohort.ledger import Ledger
 from labcue.connectors.fhir.times import Span
 from labcue.connectors.tables import cells
 from labcue.connectors.tables.results import results_of
-from labcue.connectors.tables.table import Row
+from labcue.connectors.tables.row import Row
 from labcue.errors import InputError
 
 NEVER_IN_TABLES = frozenset(map(str, Kind))

@@ -9,7 +9,8 @@ from labcue.connectors.fhir.observations import STANDINGS, VOID_STATUSES
 from labcue.connectors.fhir.times import Span
 from labcue.connectors.site import Mapped
 from labcue.connectors.tables import cells
-from labcue.connectors.tables.table import Row, split_header
+from labcue.connectors.tables.row import Row
+from labcue.connectors.tables.table import split_header
 
 STATUSES: dict[str, Standing | Fault] = {**STANDINGS, **VOID_STATUSES}
 

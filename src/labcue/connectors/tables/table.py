@@ -1,27 +1,21 @@
-"""One table: what its columns are, and what a row of it holds."""
+"""One table: what its columns are, and which of its lines are rows."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
-from datetime import UTC, date
+from collections.abc import Collection, Iterator
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from labcue.clinical.analytes import ANALYTES, MEASURED, Analyte
 from labcue.clinical.conditions import CONDITIONS
 from labcue.clinical.markers import own_marker
 from labcue.connectors.cohort.ledger import Code, Ledger
-from labcue.connectors.fhir.times import Span
 from labcue.connectors.site import Mapped, Site
 from labcue.connectors.tables import cells
-from labcue.connectors.tables.cells import Number, Unclear
 from labcue.connectors.tables.columns import Columns
 from labcue.connectors.tables.sheets import Cell, find_sheet, read_rows
 from labcue.errors import InputError
-
-T = TypeVar("T")
 
 LABS = ANALYTES | MEASURED | {"egfr": ANALYTES["egfr_reported"]}
 SYNONYMS = {"patient_id": "patient", "gender": "sex", "birthdate": "birth_date", "followup": "follow_up"}
@@ -213,65 +207,3 @@ class Table:
                     if not cells.is_empty(word := cells.text(row[index])) or word.casefold() in words:
                         row[index] = words.get(word.casefold(), words.get("*", row[index]))
                 yield patient, line, row
-
-
-@dataclass(slots=True)
-class Row:
-    table: Table
-    # Its table's number, and its line.
-    place: tuple[int, int]
-    cells: list[Cell]
-    time: Span | None = None
-
-    def __post_init__(self) -> None:
-        self.time = self.moment("time")
-
-    def cell(self, name: str) -> Cell | None:
-        column = self.table.columns.get(name)
-        return None if column is None or cells.is_empty(cell := self.cells[column.index_]) else cell
-
-    def text(self, name: str) -> str | None:
-        return None if (cell := self.cell(name)) is None else cells.text(cell)
-
-    def measured(self, name: str, cell: Cell) -> Number | None:
-        table = self.table
-        try:
-            # Without proof a point is a decimal point, and a comma may be either.
-            is_open = isinstance(cell, str) and "," in cell and table.decimal == "." and not table.has_proven(".")
-            return cells.number(cell, None if is_open else table.decimal)
-        except Unclear as error:
-            raise self.wrong(name, str(error)) from None
-
-    def number(self, name: str, *, signed: bool = False) -> float | None:
-        if (cell := self.cell(name)) is None:
-            return None
-        if (found := self.measured(name, cell)) is None or found.comparator or found.rest or abs(found.value) > 1e300:
-            raise self.wrong(name, "is no number")
-        if found.value < 0 and not signed:
-            raise self.wrong(name, "is below zero")
-        return found.value
-
-    def word(self, name: str, words: Mapping[str, T]) -> T | None:
-        if (word := self.text(name)) is None:
-            return None
-        if word.casefold() not in words:
-            known = ", ".join({meaning: word for word, meaning in reversed(list(words.items()))}.values())
-            raise self.wrong(name, f"is not one of {known}; map it under [values.{name}] in a --columns file")
-        return words[word.casefold()]
-
-    def moment(self, name: str) -> Span | None:
-        if (cell := self.cell(name)) is None:
-            return None
-        try:
-            return cells.moment(cell, self.table.order, self.table.site.timezone or UTC)
-        except Unclear as error:
-            raise self.wrong(name, str(error)) from None
-
-    def day(self, name: str) -> date | None:
-        if (written := self.text(name)) and not re.search(r"\d{4}", written):
-            raise self.wrong(name, "needs its century")
-        return span.first.astimezone(self.table.site.timezone or UTC).date() if (span := self.moment(name)) else None
-
-    def wrong(self, name: str, why: str) -> InputError:
-        where = f"{self.table.path}, line {self.place[1]}, column {self.table.columns[name].header!r}"
-        return InputError(f"{where}: {(self.text(name) or '')[:60]!r} {why}")

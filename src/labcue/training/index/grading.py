@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from labcue.connectors.tables.table import Row, Table
+from labcue.connectors.tables.row import Row
+from labcue.connectors.tables.table import Table
 from labcue.errors import SettingsError
 
 # Each scale's items, and the doubled sums from which it is mild and moderate.

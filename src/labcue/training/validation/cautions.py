@@ -23,7 +23,8 @@ def cautions(m: Json) -> Iterator[Finding]:
     if share := m["training_overlap"]:
         text = f"About {percent(round(share, 2))} of these rows are ones that the model was trained or recalibrated on."
         yield Finding("bad", "Training rows", f"{text} The figures flatter it. Use other patients.")
-    if (m["auroc"] or 0) >= TOO_GOOD and min(m["patients_with_event"], m["patients_without_event"]) >= 20:
+    # The outcome of KFRE is itself a matter of eGFR.
+    if m["auroc_ci"] and m["auroc"] >= TOO_GOOD and m["model"]["checksum"]:
         text = "No lab test tells the outcome this well. An input gives it away, or the model was fitted to these rows."
         yield Finding("bad", "Too good", text)
     yield from _outcomes(m, m["doubts"])

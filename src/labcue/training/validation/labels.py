@@ -11,7 +11,8 @@ from labcue.clinical.outcomes import RULES, End, Ending, next_ending
 from labcue.clinical.results import NEVER
 from labcue.connectors.cohort.ledger import Ledger
 from labcue.connectors.tables import cells
-from labcue.connectors.tables.table import Row, Table
+from labcue.connectors.tables.row import Row
+from labcue.connectors.tables.table import Table
 from labcue.errors import InputError, SettingsError
 from labcue.training.validation.question import HOUR, Grading, Question
 

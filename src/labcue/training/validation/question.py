@@ -6,7 +6,8 @@ from datetime import timedelta
 from typing import Literal, Protocol
 
 from labcue.clinical.outcomes import Until
-from labcue.connectors.tables.table import Row, Table
+from labcue.connectors.tables.row import Row
+from labcue.connectors.tables.table import Table
 from labcue.model_store.assess import When
 from labcue.model_store.bundle import Bundle
 
