@@ -33,11 +33,9 @@ def healthchain_python():
     return done.parent / "bin/python"
 
 
-def rival(python, name, folder):
+def rival(python, folder, *target):
     options = ["--app-dir", ROOT / "benchmarks/rivals", "--http", "h11", "--no-access-log", "--timeout-keep-alive", 75]
-    return load.running(
-        [python, "-m", "uvicorn", f"{name}:app", "--port", port := load.free_port(), *options], port, folder
-    )
+    return load.running([python, "-m", "uvicorn", *target, "--port", port := load.free_port(), *options], port, folder)
 
 
 def requests(path, bodies, alg=None):
@@ -81,16 +79,21 @@ def main():
     options = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        floor = stack.enter_context(rival(sys.executable, "floor", folder))
-        typed = None if options.no_healthchain else stack.enter_context(rival(healthchain_python(), "typed", folder))
+        floor = stack.enter_context(rival(sys.executable, folder, "floor:app"))
+        tuned = stack.enter_context(rival(sys.executable, folder, "floor:tuned", "--factory"))
+        typed = (
+            None if options.no_healthchain else stack.enter_context(rival(healthchain_python(), folder, "typed:app"))
+        )
         plain = stack.enter_context(load.labcue(folder / "plain"))
         signed = stack.enter_context(load.labcue(folder / "signed", settings=tokens.trusting(folder)))
 
-        print("| Observations | Server | CPU, ms | Over the floor | p50, ms | p99, ms | Calls |\n" + "|---" * 7 + "|")
+        print("| Observations | Server | CPU, ms | Over the floor | p50, ms | p99, ms | Calls |")
+        print("|---" * 7 + "|")
         for size in options.sizes:
             sepsis, kidney, path = calls.bodies("sepsis", size), calls.bodies("kidney", size), "/cds-services/sepsis"
             entrants = {
                 "floor": (floor, requests(path, sepsis)),
+                "floor, tuned": (tuned, requests(path, sepsis)),
                 "labcue, sepsis": (plain, requests(path, sepsis)),
                 "labcue, kidney": (plain, requests("/cds-services/kidney", kidney)),
             }

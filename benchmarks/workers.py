@@ -82,7 +82,7 @@ def beside(name, server, requests, other, clients):
         if answers
         else ""
     )
-    print(f"small calls {name}: p50 {p50:.1f} ms, p99 {p99:.1f} ms, longest {longest:.0f} ms{theirs}", flush=True)
+    print(f"calls {name}: p50 {p50:.1f} ms, p99 {p99:.1f} ms, longest {longest:.0f} ms{theirs}", flush=True)
 
 
 def stalls(folder, requests):
@@ -93,6 +93,8 @@ def stalls(folder, requests):
             beside("alone", server, requests, None, 0)
             huge = calls.body("sepsis", 40_000)
             beside(f"beside charts of {len(huge) / 1e6:.0f} MB", server, requests, load.post(PATH, huge), 1)
+            large = [load.post(PATH, body) for body in calls.bodies("sepsis", 1000)]
+            beside("of 1,000 Observations, beside two such charts", server, large, load.post(PATH, huge), 2)
             beside("beside 20 calls to a server that never answers", server, requests, load.post(PATH, waiting), 20)
 
 

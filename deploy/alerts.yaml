@@ -19,7 +19,9 @@ groups:
         labels: { severity: critical }
         annotations: { summary: The database is down or full. Alerts wait and cards go unrecorded. }
       - alert: LabcueCallsFailing
-        expr: sum(rate(labcue_request_seconds_count{status!="200"}[10m])) / sum(rate(labcue_request_seconds_count[10m])) > 0.05
+        expr: >-
+          sum(rate(labcue_request_seconds_count{status!="200"}[10m])) / sum(rate(labcue_request_seconds_count[10m])) > 0.05
+          and sum(increase(labcue_request_seconds_count{status!="200"}[10m])) >= 10
         for: 5m
         labels: { severity: critical }
         annotations: { summary: Over 5% of hook calls fail. }

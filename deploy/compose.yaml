@@ -12,6 +12,7 @@ x-labcue: &labcue
   stop_grace_period: 30s
   environment:
     LABCUE_DATABASE__URL: postgresql://labcue:${POSTGRES_PASSWORD:?set it, in letters and digits}@db/labcue
+  env_file: [{ path: secrets.env, required: false }]
   volumes: ["./site:/labcue:ro"]
   depends_on:
     db: { condition: service_healthy }

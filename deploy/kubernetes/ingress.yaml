@@ -1,4 +1,4 @@
-# Set your controller to take bodies of 50 MB, to refuse /metrics and /readyz, and to keep no access log.
+# Every path but the probes and metrics. Set your controller to take bodies of 50 MB, and to keep no access log.
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata: { name: labcue }
@@ -8,6 +8,12 @@ spec:
     - host: cds.example.org
       http:
         paths:
-          - path: /
-            pathType: Prefix
-            backend: { service: { name: labcue-cds, port: { name: http } } }
+          - { path: /, pathType: Exact, backend: &cds { service: { name: labcue-cds, port: { name: http } } } }
+          - { path: /cds-services, pathType: Prefix, backend: *cds }
+          - { path: /follow-up, pathType: Prefix, backend: *cds }
+          - { path: /patients, pathType: Prefix, backend: *cds }
+          - { path: /alerts, pathType: Prefix, backend: *cds }
+          - { path: /static, pathType: Prefix, backend: *cds }
+          - { path: /callback, pathType: Prefix, backend: *cds }
+          - { path: /sign-out, pathType: Prefix, backend: *cds }
+          - { path: /subscription, pathType: Prefix, backend: *cds }

@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -17,7 +18,7 @@ import pytest
 
 from benchmarks import calls, load
 from labcue.cds.hooks import routes, service
-from labcue.connectors import heavy
+from labcue.connectors import sizes
 from tests.support import outside, tokens
 from tests.support.commands import run, synthetic_counts, written
 from tests.support.hooks import call, topics
@@ -116,13 +117,28 @@ def test_no_worker_takes_a_used_forged_expired_or_unsigned_token(tmp_path):
     with load.labcue(tmp_path, "--workers", 2, settings=tokens.trusting(tmp_path)) as server:
         workers = [one for one in server.process.children() if "spawn_main" in " ".join(one.cmdline())]
         statuses = []
+        assert eventually(lambda: Path("server.log").read_text().count("a worker has started") == 2)
+        time.sleep(1)
         for paused in workers:
             paused.suspend()
-            statuses.append([status(token) for token in (used, *others, tokens.token())])
-            paused.resume()
+            try:
+                statuses.append([status(token) for token in (used, *others, tokens.token())])
+            finally:
+                paused.resume()
+            # So that none is paused in the middle of a write.
+            assert eventually(lambda: len(run("cards", "--format", "jsonl").stdout.splitlines()) == len(statuses) + 1)
         scraped = httpx.get(f"http://127.0.0.1:{server.port}/metrics", trust_env=False).text
     assert statuses == [[200, 401, 401, 401, 200], [401, 401, 401, 401, 200]]
     assert 'labcue_request_seconds_count{status="401"} 7.0' in scraped
+
+
+def test_a_dead_worker_is_logged_and_none_outlives_its_server(tmp_path):
+    with load.labcue(tmp_path, "--workers", 2) as server:
+        next(one for one in server.process.children() if "spawn_main" in " ".join(one.cmdline())).kill()
+        assert eventually(lambda: "died" in Path("server.log").read_text())
+        children = server.process.children()
+        server.process.kill()
+    assert eventually(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
 
 
 def test_a_full_disk_leaves_the_earlier_output_and_nothing_else(tmp_path):
@@ -165,7 +181,7 @@ def test_a_huge_chart_holds_up_no_other_call_and_is_given_up_at_the_deadline(ser
     labcue = serve(fhir={"timeout_seconds": 1})
     huge, small = (
         {"patient": patient(74), "labs": bundle([count(SEPTIC, hours=2 + n) for n in range(draws)])}
-        for draws in (heavy.LARGE // 4000, 1)
+        for draws in (sizes.LARGE // 4000, 1)
     )
     with ThreadPoolExecutor(1) as thread:
         stuck = thread.submit(call, labcue, "sepsis", prefetch=huge)

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 import pytest
 import schemathesis
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from labcue.cds.app import create_app
@@ -60,14 +60,20 @@ def judged(document):
             yield json.loads(json.dumps(record(assessment), allow_nan=False)), cards_for(assessment, None)
 
 
-@given(mutated(CHART))
-@shares_its_folder
-def test_a_damaged_chart_crashes_nothing_and_no_doubtful_value_is_scored(document):
-    with suppress(InputError):
-        for line, _ in judged(document):
-            for name, used in line["inputs"].items() if line["status"] == "scored" else ():
-                if name in r.SEPTIC and "source" in used:
-                    assert any(_is_sound(found, name, used["value"]) for found in _objects(document))
+def test_a_damaged_chart_crashes_nothing_and_no_doubtful_value_is_scored():
+    statuses = set()
+
+    @given(mutated(CHART))
+    @shares_its_folder
+    def check(document):
+        with suppress(InputError):
+            for line, _ in judged(document):
+                statuses.add(line["status"])
+                for name in line["inputs"].keys() & r.SEPTIC if line["status"] == "scored" else ():
+                    assert any(_is_sound(found, name, line["inputs"][name]["value"]) for found in _objects(document))
+
+    check()
+    assert statuses >= {"scored", "abstained"}
 
 
 def _objects(document):
@@ -125,6 +131,7 @@ TABLE = [
 
 
 @given(mutated(TABLE, LEAVES), st.sampled_from(",;\t"), st.binary(max_size=2), st.integers(0, 400))
+@example(TABLE, ";", b"", 0)
 @shares_its_folder
 def test_a_damaged_table_is_scored_soundly_or_refused_with_a_reason(rows, delimiter, junk, place):
     csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(
@@ -133,6 +140,7 @@ def test_a_damaged_table_is_scored_soundly_or_refused_with_a_reason(rows, delimi
     raw = text.getvalue().encode()
     with suppress(InputError):
         for line in scores(written(raw[:place] + junk + raw[place:]), "--cores", 1):
+            assert line["status"] == "scored" or rows != TABLE or junk
             if line["status"] == "scored":
                 assert line["inputs"].keys() >= {"age", *r.SEPTIC}
                 assert all(0 <= used["value"] < 10_000 for used in line["inputs"].values())
@@ -157,7 +165,7 @@ def test_a_damaged_manifest_is_refused_or_works_even_with_a_fitting_checksum(nam
 
 
 EXAMPLE = (ROOT / "deploy/labcue.toml").read_text()
-EVERY_SETTING = tomllib.loads(re.sub(r"(?m)^# (?=\[|\w+ = )", "", EXAMPLE))
+EVERY_SETTING = tomllib.loads(re.sub(r"(?m)^# (?=\[|\w+ = )", "", EXAMPLE).replace("…", "x" * 24))
 
 
 def _toml(value):

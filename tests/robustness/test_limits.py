@@ -9,6 +9,7 @@ from itertools import count as counter
 from pathlib import Path
 
 import httpx
+import openpyxl
 import pytest
 from fastapi import FastAPI, Response
 from fastapi.responses import StreamingResponse
@@ -39,7 +40,16 @@ def workbook():
     return "big.xlsx"
 
 
+def stray_cell():
+    book = openpyxl.Workbook()
+    book.active.append(["patient", "wbc [/nL]"])
+    book.active["CL1048576"] = 1
+    book.save("stray.xlsx")
+    return "stray.xlsx"
+
+
 FILES = {
+    "a stray cell": (stray_cell, "reaches CL1048576"),
     "a gzipped Bundle": (lambda: written(bomb(b"{", b" "), "a.json.gz"), "unpacks to more than"),
     "gzipped empty lines": (lambda: written(bomb(b"", b"\n"), "a.ndjson.gz"), "unpacks to more than"),
     "a gzipped table": (lambda: written(bomb(b"patient,wbc [/nL]\n", b"1,7\n"), "a.csv.gz"), "unpacks to more than"),
@@ -97,12 +107,13 @@ def test_a_call_or_an_answer_past_a_limit_is_refused_and_the_server_goes_on():
                 response = http.post("/sepsis", json=request(prefetch=rest, **access))
                 assert (response.status_code, message in response.text) == (412, True), response.text
             assert http.post("/sepsis", content=(b" " * MB for _ in range(51))).status_code == 413
-            assert http.post("/sepsis", content=b'{"x":' + b"[" * 40 * MB).status_code == 400
+            assert http.post("/sepsis", content=b'{"x":' + b"[" * MB).status_code == 400
 
             crowd = json.dumps(request(prefetch={"patient": patient(), "labs": bundle(entry=["here"])})).encode()
-            for size, message in ((15 * MB, "3,000,000 values"), (2 * MB, "100,000 entries")):
+            for size, message in ((15 * MB, "4,000,000 values"), (MB, "100,000 entries")):
                 response = http.post("/sepsis", content=crowd.replace(b'"here"', b"{}," * size + b"{}"))
                 assert (response.status_code, message in response.text) == (413, True)
+            assert http.post("/sepsis", content=b"[" + (b"[" * 50 + b"]" * 50 + b",") * 100_000).status_code == 413
             with suppress(ConnectionError), load.Client(server.port) as client:
                 assert client.send(b"GET /healthz HTTP/1.1\r\nHost: a\r\nX: " + b"x" * 10 * MB + b"\r\n\r\n")[0] in (
                     400,

@@ -1,5 +1,6 @@
 """Putting an app on a socket."""
 
+import errno
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -8,8 +9,9 @@ from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.supervisors import Multiprocess
 
-from labcue.errors import SettingsError
+from labcue.errors import LabcueError, SettingsError
 
 GRACE_SECONDS = 15
 # Longer than proxies keep a connection, so that none sends a call down one that is being closed.
@@ -21,7 +23,9 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise SettingsError(f"cannot listen on {host} port {port}: {error.strerror}") from None
+        # A port may come free.
+        kind = LabcueError if error.errno == errno.EADDRINUSE else SettingsError
+        raise kind(f"cannot listen on {host} port {port}: {error.strerror}") from None
     # asyncio does this only for a socket that it opens itself. Without it, an answer's body waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
@@ -30,6 +34,14 @@ def listen(host: str, port: int) -> socket.socket:
 def url_of(listener: socket.socket, scheme: str = "http") -> str:
     host, port = listener.getsockname()[:2]
     return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+class Supervisor(Multiprocess):
+    def terminate_all(self) -> None:
+        # Else new calls would queue, unanswered, while the workers finish theirs.
+        for listener in self.sockets:
+            listener.close()
+        super().terminate_all()
 
 
 def config_for(app: ASGIApp | Callable[[], ASGIApp], **options: Any) -> uvicorn.Config:

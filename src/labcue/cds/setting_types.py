@@ -3,7 +3,7 @@
 import ipaddress
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, SecretStr, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, HttpUrl, SecretStr, ValidationError
 
 
 def is_loopback(host: str) -> bool:
@@ -38,10 +38,16 @@ def protected(url: str) -> str:
     return url
 
 
+def _long(secret: SecretStr) -> SecretStr:
+    if len(secret) < 24:
+        raise ValueError("must be 24 random characters or more")
+    return secret
+
+
 BaseUrl = Annotated[str, AfterValidator(base_url)]
 Origin = Annotated[str, AfterValidator(_origin)]
 ProtectedUrl = Annotated[str, AfterValidator(protected)]
-Secret = Annotated[SecretStr, Field(min_length=24)]
+Secret = Annotated[SecretStr, AfterValidator(_long)]
 
 
 class Section(BaseModel):

@@ -12,12 +12,12 @@ import httpx
 import msgspec
 import tenacity
 
-from labcue.connectors.fhir.bundles import Document, read_document, require_few_values
-from labcue.connectors.heavy import by_size
+from labcue.connectors.fhir.bundles import Document, read_document
+from labcue.connectors.sizes import by_size, read_whole
 from labcue.errors import FetchError, GoneError, PassingError, TooLarge
 
-# Of one answer, unpacked; and of all the pages of a search.
-LARGEST, LARGEST_SEARCH = 50 * 2**20, 200 * 2**20
+# Of all its pages, unpacked.
+LARGEST_SEARCH = 200 * 2**20
 MOST_REDIRECTS = 3
 LONGEST_WAIT = 60.0
 
@@ -91,7 +91,6 @@ class FhirClient:
     async def _read(self, url: httpx.URL) -> Document:
         raw = await self._request("GET", url, None, {})
         try:
-            require_few_values(raw)
             document = await by_size(len(raw), lambda: read_document(raw))
         except TooLarge as error:
             raise FetchError(f"in the server's answer, {error}") from None
@@ -161,12 +160,10 @@ def chunks(response: httpx.Response) -> AsyncIterator[bytes]:
 
 
 async def read_body(response: httpx.Response) -> bytes:
-    body = bytearray()
-    async for chunk in chunks(response):
-        body += chunk
-        if len(body) > LARGEST:
-            raise FetchError(f"the server's answer is larger than {LARGEST >> 20} MB")
-    return bytes(body)
+    try:
+        return await read_whole(chunks(response))
+    except TooLarge as error:
+        raise FetchError(f"in the server's answer, {error}") from None
 
 
 def joined(url: httpx.URL, link: str) -> httpx.URL:

@@ -43,10 +43,10 @@ def lags(shown: Sequence[bytes], held: set[bytes]) -> bool:
 
 def arrivals(page: Document, site: Site) -> Iterator[Arrival]:
     """Only the tests that labcue reads: a server may ignore a filter."""
-    for resource, id, problem in map(msgspec.structs.astuple, page.items):
-        if not isinstance(resource, views.Observation):
+    for item in page.items:
+        if not isinstance(resource := item.resource, views.Observation):
             continue
-        entries = read_observation(resource, f"Observation/{id}", site, problem)
+        entries = read_observation(resource, f"Observation/{item.id}", site, item.problem)
         if any(entry.analyte for entry in entries):
             patient = references.target(resource.subject, "Patient", page.full_urls)
             updated = times.parse(resource.meta and resource.meta.lastUpdated, UTC)

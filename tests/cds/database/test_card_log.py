@@ -148,3 +148,12 @@ def test_a_database_of_the_first_revision_opens_whole(database):
     engine.dispose()
     assert recorded()[0]["cards"][0]["card"] == card.body
     assert outside.labcue("alerts").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("url", "message"), [("sqlite:///no/such.db", "no folder"), ("postgresql://127.0.0.1:1/x?sslmod=require", "sslmod")]
+)
+def test_a_url_that_can_never_work_stops_the_start(url, message, monkeypatch):
+    monkeypatch.setenv("LABCUE_DATABASE__URL", url)
+    run = outside.labcue("serve", "--port", 0)
+    assert (run.returncode, message in run.stderr) == (2, True)

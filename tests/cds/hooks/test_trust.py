@@ -10,6 +10,7 @@ from tests.support import tokens
 from tests.support.hooks import request
 from tests.support.resources import NOW, bundle, lab, patient
 from tests.support.tokens import ISSUER, KEYS, PUBLIC
+from tests.support.waiting import eventually
 
 JWKS = "https://ehr.example/jwks"
 EC, RSA, NEXT = *KEYS.values(), ECKey.generate_key("P-384", {"kid": "next"})
@@ -84,10 +85,13 @@ def test_a_token_works_once_among_all_replicas(database, guarded):
     assert [post(replica, once).status_code for replica in (labcue, labcue, other)] == [200, 401, 401]
 
 
-def test_without_a_database_a_token_still_works_once_in_a_process(guarded, tmp_path):
+def test_without_a_database_a_token_works_once_in_a_process_and_afterwards_in_none(guarded, tmp_path):
     (tmp_path / "labcue.db").mkdir()
     labcue, once = guarded(), token()
     assert [post(labcue, once).status_code for _ in range(2)] == [200, 401]
+    (tmp_path / "labcue.db").rmdir()
+    assert eventually(lambda: labcue.get("/readyz").json()["problems"] == [])
+    assert post(guarded(), once).status_code == 401
 
 
 def test_discovery_needs_a_token_of_its_own(guarded):

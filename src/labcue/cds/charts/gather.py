@@ -17,8 +17,8 @@ from labcue.connectors.client import FhirClient
 from labcue.connectors.fhir import times, views
 from labcue.connectors.fhir.bundles import Document, read_document
 from labcue.connectors.fhir.collector import Collector
-from labcue.connectors.heavy import by_size
 from labcue.connectors.site import Site
+from labcue.connectors.sizes import by_size
 from labcue.errors import FetchError, PassingError
 
 log = logging.getLogger(__name__)

@@ -2,11 +2,14 @@
 
 import gc
 import logging
+import multiprocessing
 import os
 import secrets
+import signal
 import socket
 import sys
 import tempfile
+import threading
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -35,14 +38,17 @@ def start_log() -> None:
 
 def run(settings: Settings, bundles: dict[ServiceId, Bundle], listener: socket.socket, *, watches: bool) -> None:
     from labcue.cds import listening
+    from labcue.cds.database.engine import require_possible
 
+    require_possible(settings.database)
     server = settings.server
     if server.tls_key and not server.tls_certificate:
         raise SettingsError("server.tls_key needs server.tls_certificate")
     url = listening.url_of(listener, "https" if server.tls_certificate else "http")
     # A public URL means a proxy, and so more people than this machine's.
     pages_url = settings.pages.url or server.public_url or url
-    is_local = is_loopback(listener.getsockname()[0]) and is_loopback(urlsplit(pages_url).hostname or "")
+    (host, port), public = listener.getsockname()[:2], urlsplit(pages_url)
+    is_local = is_loopback(host) and is_loopback(public.hostname or "") and public.port == port
     token = secrets.token_urlsafe(24) if is_local and not settings.pages.oidc else None
     options = {"public_url": server.public_url or url, "hooks": not watches, "watches": watches, "token": token}
     tls = {"ssl_certfile": server.tls_certificate, "ssl_keyfile": server.tls_key}
@@ -64,19 +70,29 @@ def run(settings: Settings, bundles: dict[ServiceId, Bundle], listener: socket.s
     else:
         log.warning("there are no pages: beyond loopback they need [pages.oidc]")
     if watches or server.workers == 1:
+        # uvicorn raises it again once it has shut down, and an exit would then wait for a database that hangs.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         return runner.run([listener])
-    from uvicorn.supervisors import Multiprocess
-
     from labcue.cds.metrics import SHARED_FOLDER
 
     config = listening.config_for(partial(_worker, settings, options), factory=True, workers=server.workers, **tls)
+    # For the death of a worker.
+    logging.getLogger("uvicorn.error").setLevel(logging.INFO)
     with tempfile.TemporaryDirectory(prefix="labcue-") as os.environ[SHARED_FOLDER]:
-        return Multiprocess(config, [listener]).run()
+        return listening.Supervisor(config, [listener]).run()
 
 
 def _worker(settings: Settings, options: dict[str, Any]) -> "ASGIApp":
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os.kill(os.getpid(), signal.SIGTERM)
+
     start_log()
-    return _app(settings, service_bundles(settings), options)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    app = _app(settings, service_bundles(settings), options)
+    log.info("a worker has started")
+    return app
 
 
 def _app(settings: Settings, bundles: dict[ServiceId, Bundle], options: dict[str, Any]) -> "ASGIApp":

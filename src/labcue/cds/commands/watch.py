@@ -11,7 +11,7 @@ from labcue.cds.commands import serving
 from labcue.cds.commands.options import Config, clock
 from labcue.cds.setting_types import is_loopback
 from labcue.cds.settings import Settings, load_settings
-from labcue.errors import FetchError, SettingsError
+from labcue.errors import FetchError, LabcueError, SettingsError
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ def watch(
         raise SettingsError(f"refusing to listen on {host!r}: without [pages.oidc], only loopback is allowed")
     try:
         listener = listen(host, USUAL_PORT if port is None else port)
-    except SettingsError:
+    except LabcueError:
         if port is not None:
             raise
         listener = listen(host, 0)

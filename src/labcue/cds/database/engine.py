@@ -32,6 +32,20 @@ def database_url(settings: Database) -> URL:
     raise SettingsError("database.url must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME")
 
 
+def require_possible(settings: Database) -> None:
+    """A server goes on while its database is down, so what can never work must stop its start."""
+    url = database_url(settings)
+    if url.drivername == "sqlite":
+        if not os.access(folder := Path(url.database or "").parent, os.W_OK):
+            raise SettingsError(f"database.url: {folder} is no folder that labcue may write to")
+        return
+    open_engine(settings)
+    from psycopg import pq
+
+    if unknown := url.query.keys() - {option.keyword.decode() for option in pq.Conninfo.get_defaults()}:
+        raise SettingsError(f"database.url has no option {min(unknown)!r}")
+
+
 def open_engine(settings: Database) -> Engine:
     """Connects to nothing yet."""
     url, options = database_url(settings), {"hide_parameters": True, "json_serializer": _json}

@@ -6,35 +6,29 @@ import time
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 import msgspec
 from fastapi import HTTPException, Request, Response
-from starlette.requests import ClientDisconnect
 from starlette.routing import Route
 
 from labcue.cds import failures, metrics
-from labcue.cds.cards.select import ORDER_HOOKS
 from labcue.cds.catalog import Catalog
 from labcue.cds.database.journal import Journal
+from labcue.cds.hooks import bodies
 from labcue.cds.hooks.service import HookService
 from labcue.cds.hooks.trust import Trust, Untrusted
-from labcue.cds.hooks.wire import FeedbackRequest, HookRequest
+from labcue.cds.hooks.wire import FeedbackRequest
 from labcue.cds.key_sets import KeysUnavailable
 from labcue.cds.settings import Settings
-from labcue.connectors.fhir.bundles import Document, read_document, require_few_values
-from labcue.connectors.heavy import by_size
+from labcue.connectors.sizes import by_size
 from labcue.errors import DatabaseError, FetchError, InputError, TooLarge
 
 log = logging.getLogger(__name__)
 
-LARGEST_BODY = 50 * 2**20
-BODY_SECONDS = 30
 # What a call may take once it has arrived, beside its fetches.
 WORK_SECONDS = 10
-
-T = TypeVar("T")
 
 
 def hook_routes(
@@ -46,7 +40,7 @@ def hook_routes(
     public_url: str,
     pages_url: str | None,
 ) -> list[Route]:
-    trust = Trust(settings.trust, http, journal, clock)
+    trust = Trust(settings.trust, http, journal.tokens, clock)
     services = {str(id): HookService(id, catalog, settings, http, journal, pages_url) for id in catalog.bundles}
 
     async def list_services(request: Request) -> dict[str, Any]:
@@ -62,16 +56,16 @@ def hook_routes(
 
     async def call_service(request: Request) -> dict[str, Any]:
         service, client = await admit(request)
-        body = await _body(request)
+        body = await bodies.read(request)
         async with asyncio.timeout(settings.fhir.timeout_seconds + WORK_SECONDS):
-            call, drafts = await by_size(len(body), lambda: _call(body, service))
+            call, drafts = await by_size(len(body), lambda: bodies.call(body, service.hooks))
             return await service.call(call, drafts, client, clock())
 
     async def take_feedback(request: Request) -> dict[str, Any]:
         service, client = await admit(request, "/feedback")
-        body = await _body(request)
+        body = await bodies.read(request)
         async with asyncio.timeout(WORK_SECONDS):
-            feedback = (await by_size(len(body), lambda: _parse(body, FeedbackRequest))).feedback
+            feedback = (await by_size(len(body), lambda: bodies.parse(body, FeedbackRequest))).feedback
             return await service.feedback(feedback, client, clock())
 
     return [
@@ -116,46 +110,3 @@ async def _answer(work: Awaitable[dict[str, Any]]) -> Response:
 
 def _json(status: int, body: dict[str, Any]) -> Response:
     return Response(msgspec.json.encode(body), status, {"Cache-Control": "no-store"}, "application/json")
-
-
-async def _body(request: Request) -> bytearray:
-    too_large = TooLarge(f"the body is larger than {LARGEST_BODY >> 20} MB")
-    if int(request.headers.get("Content-Length", 0)) > LARGEST_BODY:
-        raise too_large
-    body = bytearray()
-    try:
-        async with asyncio.timeout(BODY_SECONDS):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > LARGEST_BODY:
-                    raise too_large
-    except (TimeoutError, ClientDisconnect):
-        raise HTTPException(408, f"the body did not arrive whole within {BODY_SECONDS} s") from None
-    return body
-
-
-def _call(body: bytearray, service: HookService) -> tuple[HookRequest, Document | None]:
-    if (call := _parse(body, HookRequest)).hook not in service.hooks:
-        raise HTTPException(400, f"this service answers only these hooks: {', '.join(service.hooks)}")
-    return call, _drafts(call)
-
-
-def _drafts(call: HookRequest) -> Document | None:
-    """Orders that cannot be read must not pass for orders that were checked."""
-    if call.hook not in ORDER_HOOKS:
-        return None
-    drafts = read_document(call.context.draftOrders) if call.context.draftOrders else Document()
-    if drafts.bundle is None or drafts.reports_failure or any(item.resource is None for item in drafts.items):
-        raise HTTPException(400, f"the {call.hook} hook needs context.draftOrders, a Bundle of resources")
-    return drafts
-
-
-def _parse(body: bytearray, kind: type[T]) -> T:
-    require_few_values(body)
-    try:
-        return msgspec.json.decode(body, type=kind)
-    except msgspec.DecodeError as error:
-        # msgspec names a field and a type, never a value, as long as the request has no enum.
-        raise HTTPException(400, f"not a CDS Hooks request: {error}") from None
-    except (UnicodeDecodeError, RecursionError):
-        raise HTTPException(400, "not a CDS Hooks request: it is not UTF-8, or is nested too deeply") from None

@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import httpx
 from msgspec import Raw, json
+from msgspec.structs import replace
 
 from labcue.cds import metrics
 from labcue.cds.cards.card import Card, Course
@@ -25,7 +26,7 @@ from labcue.clinical.populations import FRESH_COUNT
 from labcue.connectors.client import FhirClient
 from labcue.connectors.credentials import Bearer
 from labcue.connectors.fhir.bundles import Document
-from labcue.connectors.heavy import by_size
+from labcue.connectors.sizes import by_size
 from labcue.errors import FetchError
 from labcue.model_store.assess import assess
 from labcue.model_store.assessment import Assessment
@@ -41,6 +42,8 @@ DESCRIPTIONS = {
     "kidney": "Stages chronic kidney disease, offers missing care, and flags acute injury and unsafe orders.",
     "mortality": "Prompts a practitioner to talk about goals of care when the risk of death within a year is high.",
 }
+# In the record of one call: the newest.
+MOST_SET_ASIDE = 200
 QUIET = timedelta(days=90)
 LONGEST_QUIET: dict[str, timedelta] = {Course.ACUTE: timedelta(hours=24), Course.PER_ORDER: timedelta.min}
 
@@ -127,7 +130,8 @@ class HookService:
         [assessment] = assess([chart], bundle, now, now=now, region=site.kfre_region)
         cards = cards_for(assessment, site.timezone, clinician=request.by_clinician, hook=request.hook)
         comparisons = compare(chart, [assessment], shadow.bundle, "hook") if shadow else []
-        return assessment, cards, _encoded(record(assessment)), comparisons
+        line = record(replace(assessment, set_aside=assessment.set_aside[-MOST_SET_ASIDE:]))
+        return assessment, cards, _encoded(line), comparisons
 
     def _state(self, card: Card, overrides: list[Override], now: datetime) -> str:
         if self._own.silent:

@@ -1,7 +1,6 @@
 """Checking the JWT that a CDS client signs for each call."""
 
 import hashlib
-import heapq
 import json
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
@@ -9,7 +8,7 @@ from datetime import UTC, datetime
 import httpx
 from joserfc import jws, jwt
 
-from labcue.cds.database.journal import Journal
+from labcue.cds.database.used_tokens import UsedTokens
 from labcue.cds.key_sets import UNREADABLE, Keys
 from labcue.cds.settings import TrustedClient
 from labcue.errors import LabcueError
@@ -23,30 +22,12 @@ class Untrusted(LabcueError):
     """The message is for our log. The caller gets a bare 401."""
 
 
-class _SeenTokens:
-    """Each token for as long as it would be valid, since the database may be down."""
-
-    def __init__(self) -> None:
-        self._seen: set[str] = set()
-        self._by_expiry: list[tuple[float, str]] = []
-
-    def admit(self, digest: str, expiry: float, now: float) -> bool:
-        while self._by_expiry and self._by_expiry[0][0] + SKEW < now:
-            self._seen.remove(heapq.heappop(self._by_expiry)[1])
-        if digest in self._seen:
-            return False
-        self._seen.add(digest)
-        heapq.heappush(self._by_expiry, (expiry, digest))
-        return True
-
-
 class Trust:
     def __init__(
-        self, clients: Sequence[TrustedClient], http: httpx.AsyncClient, journal: Journal, clock: Callable[[], datetime]
+        self, clients: Sequence[TrustedClient], http: httpx.AsyncClient, used: UsedTokens, clock: Callable[[], datetime]
     ) -> None:
         self._clients = {client.issuer: (client, Keys(client.jwks_url, client.jwks_file, http)) for client in clients}
-        self._journal, self._clock = journal, clock
-        self._seen = _SeenTokens()
+        self._used, self._clock = used, clock
 
     async def check(self, authorization: str, endpoint: str) -> str:
         """Says who called. `endpoint` is the public URL that was called. With no client configured, all pass."""
@@ -92,7 +73,6 @@ class Trust:
         if client.tenants and claims.get("tenant") not in client.tenants:
             raise Untrusted("unknown tenant")
         digest = hashlib.sha256(json.dumps([issuer, claims["jti"]]).encode()).hexdigest()
-        expires = datetime.fromtimestamp(claims["exp"], UTC)
-        if not (self._seen.admit(digest, claims["exp"], now) and await self._journal.is_new_token(digest, expires)):
+        if not await self._used.is_new(digest, datetime.fromtimestamp(claims["exp"] + SKEW, UTC), self._clock()):
             raise Untrusted("replayed")
         return client.issuer + (f" {json.dumps(claims['tenant'])}" if "tenant" in claims else "")

@@ -9,16 +9,13 @@ from math import inf
 import msgspec
 
 from labcue.connectors.fhir import references, views
+from labcue.connectors.sizes import LARGE, MOST_ENTRIES
 from labcue.errors import TooLarge
 
 DEEPEST = 3
 
-# Reading a larger Bundle at one go would hold the interpreter for too long.
-AT_ONE_GO = 2**20
 # An entry is about as much work as so many bytes, however short it is.
 ENTRY_WEIGHT = 1000
-# Of what comes over the network. 50 MB of real FHIR has 2 million values and 40,000 entries.
-MOST_VALUES, MOST_ENTRIES = 3_000_000, 100_000
 
 
 class _SoundEntry(views.Entry):
@@ -83,17 +80,11 @@ class Document:
         )
 
 
-def require_few_values(raw: bytes | bytearray) -> None:
-    """Each takes a hundred bytes of memory, however few it has on the wire."""
-    if len(raw) > MOST_VALUES and raw.count(b",") > MOST_VALUES:
-        raise TooLarge(f"the JSON has more than {MOST_VALUES:,} values")
-
-
 def read_document(raw: bytes | msgspec.Raw) -> Document:
     """Raises msgspec.DecodeError, UnicodeDecodeError or RecursionError for what is not usable JSON."""
     resource = None
-    if len(raw) < AT_ONE_GO:
-        # One pass, where entry by entry takes three.
+    if len(raw) < LARGE:
+        # One pass, where entry by entry takes three. A larger one would hold the interpreter for too long.
         with suppress(msgspec.DecodeError, UnicodeDecodeError):
             resource = _SOUND.decode(raw)
     document = document_of(resource or views.decode(raw), MOST_ENTRIES)

@@ -95,7 +95,7 @@ class PlainResults:
             return None
         analyte, conversion = reading
         issued, value = times.instant(text) if text else time, conversion(quantity.value)
-        if issued is None or not analyte.lowest <= value <= analyte.highest:
+        if issued is None or not analyte.is_possible(value):
             return None
         known, specimen = issued if issued > time else time, observation.specimen
         return Result(

@@ -20,7 +20,7 @@ def read_patient(patient: Patient, site: Site) -> Person:
     birth_date = (born.first + (born.last - born.first) / 2).date() if born else None
     died = None
     if patient.deceasedDateTime or patient.deceasedBoolean not in (None, False, "false"):
-        when = times.parse(str(patient.deceasedDateTime), site.timezone)
+        when = times.parse(str(patient.deceasedDateTime)[:100], site.timezone)
         # With no date, there is no time at which the patient is known to have been alive.
         died = when.last if when else ALWAYS
     return Person(birth_date, SEXES.get((patient.gender or "").lower()), died)

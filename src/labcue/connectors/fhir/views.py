@@ -6,14 +6,17 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Raw, Struct, field
 
+# Times, units and codes are looked up through caches, which must not fill with long texts.
+Short = Annotated[str, msgspec.Meta(max_length=1000)]
+
 
 class View(Struct, gc=False):
     pass
 
 
 class Coding(View):
-    system: str | None = None
-    code: str | None = None
+    system: Short | None = None
+    code: Short | None = None
     # Only to list an unmapped code by. Of any type, since a result must not be lost to it.
     display: Any = None
 
@@ -48,15 +51,15 @@ class Reference(View):
 
 
 class Period(View):
-    start: str | None = None
-    end: str | None = None
+    start: Short | None = None
+    end: Short | None = None
 
 
 class Quantity(View):
     value: float | None = None
     comparator: str | None = None
-    unit: str | None = None
-    code: str | None = None
+    unit: Short | None = None
+    code: Short | None = None
 
 
 class Ratio(View):
@@ -71,7 +74,7 @@ class Range(View):
 
 class Meta(View):
     versionId: str | None = None
-    lastUpdated: str | None = None
+    lastUpdated: Short | None = None
 
 
 class Component(View):
@@ -96,10 +99,10 @@ class Observation(Component, tag_field="resourceType", tag=True):
     meta: Meta | None = None
     status: str | None = None
     subject: Reference | None = None
-    effectiveDateTime: str | None = None
-    effectiveInstant: str | None = None
+    effectiveDateTime: Short | None = None
+    effectiveInstant: Short | None = None
     effectivePeriod: Period | None = None
-    issued: str | None = None
+    issued: Short | None = None
     specimen: Reference | None = None
     component: list[Component] = []
     modifierExtension: list[Raw] = []
@@ -112,7 +115,7 @@ class Observation(Component, tag_field="resourceType", tag=True):
 
 class Patient(Resource):
     gender: str | None = None
-    birthDate: str | None = None
+    birthDate: Short | None = None
     # Of any type, since a death must not be lost to a malformed field.
     deceasedBoolean: Any = None
     deceasedDateTime: Any = None
@@ -127,10 +130,10 @@ class Condition(Resource):
     clinicalStatus: CodeableConcept | None = None
     verificationStatus: CodeableConcept | None = None
     encounter: Reference | None = None
-    recordedDate: str | None = None
-    onsetDateTime: str | None = None
+    recordedDate: Short | None = None
+    onsetDateTime: Short | None = None
     onsetPeriod: Period | None = None
-    abatementDateTime: str | None = None
+    abatementDateTime: Short | None = None
     abatementPeriod: Period | None = None
 
 
@@ -177,11 +180,11 @@ class Ordered(Resource):
     subject: Reference | None = None
     status: str | None = None
     doNotPerform: bool = False
-    authoredOn: str | None = None
-    dateAsserted: str | None = None
-    effectiveDateTime: str | None = None
+    authoredOn: Short | None = None
+    dateAsserted: Short | None = None
+    effectiveDateTime: Short | None = None
     effectivePeriod: Period | None = None
-    occurrenceDateTime: str | None = None
+    occurrenceDateTime: Short | None = None
     dispenseRequest: DispenseRequest | None = None
 
     @property
@@ -227,7 +230,7 @@ class AllergyIntolerance(Resource):
     code: Named | None = None
     category: list[str] = []
     verificationStatus: CodeableConcept | None = None
-    recordedDate: str | None = None
+    recordedDate: Short | None = None
     reaction: list[Reaction] = []
     note: list[Note] = []
 
@@ -260,7 +263,7 @@ class List(Resource):
 
 class Issue(View):
     severity: str | None = None
-    code: str | None = None
+    code: Short | None = None
 
 
 class OperationOutcome(Resource):

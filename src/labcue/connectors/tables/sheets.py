@@ -1,6 +1,7 @@
 """A CSV, Excel or Parquet file as numbered rows of cells, from its header on."""
 
 import csv
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +12,8 @@ from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import python_calamine
 
 from labcue.connectors.files import suffix
 from labcue.connectors.packed import opened, require_plausible
@@ -25,7 +28,7 @@ TEXT, EXCEL = (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm", ".xls", ".ods")
 DELIMITERS = ",;\t|"
 # Rows above the header, and columns.
 MOST_ABOVE, MOST_COLUMNS = 50, 5000
-LONGEST_LINE = 2**20
+LONGEST_LINE, MOST_CELLS = 2**20, 30_000_000
 
 
 class Sheet(NamedTuple):
@@ -100,15 +103,23 @@ def _lines(path: Path, stream: TextIOWrapper) -> Iterator[str]:
 
 
 def _workbook(path: Path) -> Any:
-    import python_calamine
-
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 require_plausible(path, path.stat().st_size, sum(part.file_size for part in archive.infolist()))
+                _require_few_cells(path, archive)
         return python_calamine.CalamineWorkbook.from_path(path)
-    except (python_calamine.CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
+    except (zipfile.BadZipFile, NotImplementedError) as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}") from None
+
+
+def _require_few_cells(path: Path, archive: zipfile.ZipFile) -> None:
+    """A sheet is loaded as a full grid, out to its farthest cell."""
+    for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/")):
+        with archive.open(name) as stream:
+            last = re.search(r'<dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"', stream.read(4096).decode("latin-1"))
+        if last and int(last[2]) * sum(26**n * (ord(c) - 64) for n, c in enumerate(last[1][::-1])) > MOST_CELLS:
+            raise InputError(f"{path} has a sheet that reaches {last[1]}{last[2]}; delete stray cells, or use CSV")
 
 
 def _parquet(path: Path) -> Rows:
@@ -140,5 +151,7 @@ def _explained(path: Path) -> Iterator[None]:
     except UnicodeError:
         fix = 'save it as "CSV UTF-8", or name its `encoding` (such as "cp1252") in a --columns file'
         raise InputError(f"{path} is not in the expected encoding: {fix}") from None
+    except python_calamine.CalamineError as error:
+        raise InputError(f"{path} cannot be read as a workbook: {error}") from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path} cannot be read: {error}") from None

@@ -135,7 +135,9 @@ def _corrected(
     study.findings.append(ours.against_bundled())
     headers = ["", "Adults", "Events", "AUROC", "Observed over expected"]
     study.sections += [
-        Section("From the published cohort to the corrected one", "Each row builds on the one above.", headers, lines),
+        Section(
+            "From the published cohort to the corrected one", "Ours has all five cycles up to 2008.", headers, lines
+        ),
         ours.table("The learners, corrected", "On blanked copies, tuned and calibrated inside the folds.", BUNDLED),
     ]
     return ours, cohort
@@ -201,9 +203,7 @@ def _on_uci(study: Study, xgboost: dict[str, Method], data: Data) -> None:
     for name, (columns, paper) in panels.items():
         x = pd.DataFrame(given).reindex(columns=columns).to_numpy(np.float64)
         risk = study.fitted(xgboost, data.only(columns), f"For UCI: {name}")[XGB].predict(x)
-        why = "Where a tree sends a missing input is largely chance, so these three move with the seed." * (
-            columns == PANEL
-        )
+        why = "UCI lacks most inputs, so these three turn on where the trees send a missing value." * (columns == PANEL)
         study.beside(f"AUROC on UCI, {name}", paper, auroc_of(everyone, risk), why)
     bundle = load_bundle(SHIPPED / "kidney")
     adults = study.cohort(uci.examples(table), len(table), bundle.manifest)
