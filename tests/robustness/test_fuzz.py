@@ -87,6 +87,7 @@ def _is_sound(found, name, value):
     return (
         (found.get("resourceType"), found.get("status") in STANDING, f'"{code}"' in text) == ("Observation", True, True)
         and str(found.get("effectiveDateTime")) <= r.NOW.isoformat()
+        and isinstance(quantity, dict)
         and 0 <= value < 10_000
         and (quantity.get("unit") != unit or value == pytest.approx(quantity["value"]))
         and bool(quantity.get("unit"))

@@ -130,7 +130,7 @@ class TestVector(Record):
 class Training(Record):
     data: str
     credit: str
-    rows: int
+    rows: int = Field(gt=0)
     events: int
     left_out: dict[str, int]
     learner: str
@@ -207,6 +207,8 @@ class Manifest(Selection):
             raise ValueError("a sketch names what is no input")
         if self.rules == "sepsis" and [t.level for t in self.thresholds] != ["elevated", "high"]:
             raise ValueError("the sepsis rules need an elevated and a high threshold, in that order")
+        if self.rules and not all(1e-9 < threshold.ppv.value <= 1 for threshold in self.thresholds):
+            raise ValueError("its cards need a PPV above 0 for each threshold")
         if self.rules == "mortality" and [t.level for t in self.thresholds] != ["elevated"]:
             raise ValueError("the mortality rules need an elevated threshold, and no other")
         return self

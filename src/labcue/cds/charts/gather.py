@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -15,7 +15,7 @@ from labcue.clinical.care import Kind
 from labcue.clinical.chart import LOCATIONS, Chart
 from labcue.connectors.client import FhirClient
 from labcue.connectors.fhir import times, views
-from labcue.connectors.fhir.bundles import Document, read_document
+from labcue.connectors.fhir.bundles import Document, Sound, document_of, read_document
 from labcue.connectors.fhir.collector import Collector
 from labcue.connectors.site import Site
 from labcue.connectors.sizes import by_size
@@ -24,6 +24,7 @@ from labcue.errors import FetchError, PassingError
 log = logging.getLogger(__name__)
 
 MOST_LOCATIONS, MOST_MEDICATIONS = 60, 50
+_NULL = msgspec.Raw(b"null")
 
 
 @dataclass
@@ -39,7 +40,7 @@ class Answer:
 class Gathering:
     patient: str
     # None outside a hook call.
-    prefetch: dict[str, msgspec.Raw] | None
+    prefetch: Mapping[str, msgspec.Raw | Sound | None] | None
     # Or the reason why this call may not fetch.
     client: FhirClient | str
     site: Site
@@ -68,7 +69,7 @@ class Gathering:
 
         `wards` is how far back an ICU stay must be recognised.
         """
-        size = sum(map(len, (self.prefetch or {}).values()))
+        size = sum(len(raw) for raw in (self.prefetch or {}).values() if isinstance(raw, msgspec.Raw))
         answers = await by_size(size, lambda: [self._from_prefetch(query) for query in queries])
         if short := [pair for pair in zip(queries, answers, strict=True) if not pair[1].is_whole]:
             await asyncio.gather(*(self._complete(*pair) for pair in short))
@@ -96,11 +97,12 @@ class Gathering:
                 collector.add(page, about=self.patient)
 
     def _from_prefetch(self, query: Query) -> Answer:
-        if (raw := (self.prefetch or {}).get(query.key)) is None:
+        if not self.prefetch or query.key not in self.prefetch:
             return Answer()
-        if len(raw) == 4 and bytes(raw) == b"null":
+        if (given := self.prefetch[query.key]) is None or given == _NULL:
             return Answer(is_whole=True)
-        if not self._fits(query, page := read_document(raw)):
+        page = read_document(given) if isinstance(given, msgspec.Raw) else document_of(given)
+        if not self._fits(query, page):
             return Answer()
         # A client may cut a search short and drop its links. If `total` was a mere estimate, a fetch settles it.
         goes_on = page.bundle and (

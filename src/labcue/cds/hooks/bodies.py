@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -9,9 +10,9 @@ from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
 from labcue.cds.cards.select import ORDER_HOOKS
-from labcue.cds.hooks.wire import HookRequest
+from labcue.cds.hooks.wire import HookRequest, SoundRequest
 from labcue.connectors.fhir.bundles import Document, read_document
-from labcue.connectors.sizes import read_whole, require_small
+from labcue.connectors.sizes import LARGE, read_whole, require_small
 
 T = TypeVar("T")
 
@@ -29,7 +30,7 @@ async def read(request: Request) -> bytes:
 
 def call(body: bytes, hooks: Sequence[str]) -> tuple[HookRequest, Document | None]:
     """With its drafted orders. Those that cannot be read must not pass for orders that were checked."""
-    if (request := parse(body, HookRequest)).hook not in hooks:
+    if (request := _request(body)).hook not in hooks:
         raise HTTPException(400, f"this service answers only these hooks: {', '.join(hooks)}")
     if request.hook not in ORDER_HOOKS:
         return request, None
@@ -37,6 +38,13 @@ def call(body: bytes, hooks: Sequence[str]) -> tuple[HookRequest, Document | Non
     if drafts.bundle is None or drafts.reports_failure or any(item.resource is None for item in drafts.items):
         raise HTTPException(400, f"the {request.hook} hook needs context.draftOrders, a Bundle of resources")
     return request, drafts
+
+
+def _request(body: bytes) -> HookRequest:
+    if len(body) < LARGE:
+        with suppress(HTTPException):
+            return parse(body, SoundRequest)
+    return parse(body, HookRequest)
 
 
 def parse(body: bytes, kind: type[T]) -> T:

@@ -1,5 +1,6 @@
 """CDS Hooks 2.0 requests and responses, under the specification's names."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ from labcue.cds.cards.wording import capitalised
 from labcue.cds.setting_types import base_url
 from labcue.clinical.orders import ORDERS
 from labcue.clinical.plan import Advice
+from labcue.connectors.fhir.bundles import Sound
 from labcue.connectors.fhir.drafts import Orderer, draft_order, order_text
 from labcue.connectors.site import Site
 
@@ -52,7 +54,7 @@ class HookRequest(Struct):
     context: Context
     fhirServer: Text | None = None
     fhirAuthorization: FhirAuthorization | None = None
-    prefetch: dict[str, Raw] | None = None
+    prefetch: Mapping[str, Raw] | None = None
 
     @property
     def patient(self) -> str:
@@ -74,6 +76,12 @@ class HookRequest(Struct):
     @property
     def by_clinician(self) -> bool:
         return self.user.startswith(("Practitioner/", "PractitionerRole/"))
+
+
+class SoundRequest(HookRequest):
+    """One whose whole prefetch is decoded with it."""
+
+    prefetch: dict[str, Sound | None] | None = None  # type: ignore[assignment]
 
 
 class Coding(Struct):

@@ -26,9 +26,11 @@ class _SoundBundle(views.Bundle, tag="Bundle"):
     entry: list[_SoundEntry] = []  # type: ignore[assignment]  # noqa: RUF012
 
 
+# What can be decoded in one pass, where entry by entry takes three. Only in a union must `resourceType` be there.
+Sound = _SoundBundle | views.Patient
+
 _ENTRY = msgspec.json.Decoder(views.Entry)
-# Only in a union must `resourceType` be there.
-_SOUND: msgspec.json.Decoder[views.Known] = msgspec.json.Decoder(_SoundBundle | views.Patient)
+_SOUND: msgspec.json.Decoder[Sound] = msgspec.json.Decoder(Sound)
 
 
 class Item(msgspec.Struct, gc=False):
@@ -84,7 +86,7 @@ def read_document(raw: bytes | msgspec.Raw) -> Document:
     """Raises msgspec.DecodeError, UnicodeDecodeError or RecursionError for what is not usable JSON."""
     resource = None
     if len(raw) < LARGE:
-        # One pass, where entry by entry takes three. A larger one would hold the interpreter for too long.
+        # A larger one would hold the interpreter for too long.
         with suppress(msgspec.DecodeError, UnicodeDecodeError):
             resource = _SOUND.decode(raw)
     document = document_of(resource or views.decode(raw), MOST_ENTRIES)

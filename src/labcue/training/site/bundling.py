@@ -44,12 +44,13 @@ def unfitted(recipe: Recipe) -> Bundle:
     """It gives every chart the same risk, and takes its inputs just as the fitted one will."""
     g, columns = Builder(), len(recipe.selection.columns)
     nothing = g.line(g.op("Cast", g.op("IsNaN", g.columns(INPUT, [0])), to=1), 0, 0)
-    never = Estimate(value=0)
+    unknown = Estimate(value=1)
     manifest = _manifest(
         recipe,
         version="0",
         thresholds=[
-            Threshold(level=level, risk=1, flag_rate=never, sensitivity=never, ppv=never) for level in _levels(recipe)
+            Threshold(level=level, risk=1, flag_rate=unknown, sensitivity=unknown, ppv=unknown)
+            for level in _levels(recipe)
         ],
         performance=[],
         training=Training(data="", credit="", rows=1, events=0, left_out={}, learner="", validation="", seed=0),
