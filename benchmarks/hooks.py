@@ -64,17 +64,16 @@ def compare(title, entrants, rounds, seconds):
     for name in entrants:
         p50, p99 = 1000 * np.quantile(times[name], [0.5, 0.99])
         ratios = np.array(cpu[name]) / cpu["floor"]
-        figures = (
-            f"{1000 * np.median(cpu[name]):.2f} | {np.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        )
+        low, ratio, high = np.quantile(ratios, [0.25, 0.5, 0.75])
+        figures = f"{1000 * np.median(cpu[name]):.2f} | {ratio:.2f} ({low:.2f} to {high:.2f})"
         print(f"| {title} | {name} | {figures} | {p50:.1f} | {p99:.1f} | {len(times[name]):,} |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[50, 500, 5000])
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--seconds", type=float, default=1, help="of each turn")
+    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--seconds", type=float, default=0.4, help="of each turn")
     parser.add_argument("--no-healthchain", action="store_true")
     options = parser.parse_args()
     with ExitStack() as stack:

@@ -59,7 +59,7 @@ def run(study: Study) -> None:
         ]
         for name, its in runs.items()
     ]
-    how = "Held-out AUROC. The paper's loss, as we reconstruct it, is least at an error of 1. An index that points the "
-    how += "wrong way is calibrated to one risk for all, and so scores 0.5."
+    how = "Held-out AUROC. The paper's loss, as we reconstruct it, punishes a good fit, so its indices can point the "
+    how += "wrong way."
     headers = ["", *list(builder.figures["auroc"])[1:6], "MCC of the vote"]
     study.sections.append(Section("The paper's loss, and shuffled labels", how, headers, lines))
