@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo install test test-slow fuzz lint interop model-cards constraints
+.PHONY: demo install test test-slow test-release fuzz lint interop model-cards constraints
 
 demo: .venv/installed
 	$(BIN)/labcue demo
@@ -13,7 +13,10 @@ test: .venv/installed-dev
 	$(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 4
 
 test-slow: .venv/installed-dev
-	$(BIN)/pytest -m slow --numprocesses 2 --dist worksteal
+	$(BIN)/pytest -m "slow and not release" --numprocesses 2 --dist worksteal
+
+test-release: .venv/installed-dev
+	$(BIN)/pytest -m release
 
 fuzz: .venv/installed-dev
 	$(BIN)/pytest tests/robustness/test_fuzz.py --hypothesis-profile long --numprocesses auto

@@ -25,7 +25,7 @@ def git_url(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", [wheel, git_url])
+@pytest.mark.parametrize("source", [pytest.param(wheel, marks=pytest.mark.release), git_url])
 def test_a_clean_install_without_the_train_extra_scores_a_bundle(tmp_path, source):
     run(sys.executable, "-m", "venv", tmp_path / "clean")
     scripts = tmp_path / "clean/bin"

@@ -57,7 +57,7 @@ def test_training_names_the_file_that_it_lacks(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", list(bundles()))
+@pytest.mark.parametrize("name", ["sepsis", "kidney", pytest.param("mortality", marks=pytest.mark.release)])
 def test_the_same_command_and_seed_make_the_bundle_again(name, tmp_path):
     run = outside.labcue("train", name, "--data", outside.shared("data"), "--out", tmp_path / name)
     assert run.returncode == 0, run.stderr
