@@ -8,6 +8,9 @@ from labcue.clinical import tables
 from labcue.clinical.markers import Registry
 from labcue.clinical.units import COUNT_UNITS, spelling
 
+# Exports write these for "missing". A site's own marker has no range that would keep them out.
+MISSING_CODES = frozenset({-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -99999})
+
 
 class Conversion(NamedTuple):
     factor: float
@@ -36,7 +39,7 @@ class Analyte:
         return self.conversions.get(spelling(unit))
 
     def is_possible(self, value: float) -> bool:
-        return self.lowest <= value <= self.highest
+        return self.lowest <= value <= self.highest and value not in MISSING_CODES
 
 
 def _analyte(name: str, row: dict[str, Any]) -> Analyte:

@@ -50,6 +50,11 @@ def test_a_planted_signal_is_found_and_the_printed_formula_is_the_bundle():
     assert scores(table, model="index")[0]["risk"] == pytest.approx(scaled["risk"], abs=0.005)
     assert powers.keys() == values.keys()
 
+    # The site's own marker has no known range, and may be negative. A code for "missing" is still no value.
+    lines = [f"{n},50,15,20,{own}" for n, own in enumerate(["-2", "-99", "-999.0", "-9999", "-99.9"])]
+    table = written("\n".join(["patient,age,il6 [pg/mL],vitamin_d_25oh [ng/mL],bdnf [ng/mL]", *lines]), "coded.csv")
+    assert [row["risk"] is None for row in scores(table, model="index")] == [False, True, True, True, True]
+
 
 def test_with_shuffled_labels_the_index_and_its_vote_score_at_chance():
     printed, found = built(shuffled=True)

@@ -108,9 +108,12 @@ def test_a_marker_of_ones_own_is_served_only_with_a_code(rows, serve, ehr):
         service_bundles(Settings(services=own("new")))
     settings = {"services": own("new"), "site": {"codes": {"urn:lab": {"MDW": marker}}}}
     ehr.holds(OLDER, lab("platelets", 88), lab("mdw", 25, "U", code=concept("urn:lab", "MDW")))
-    assert (
-        len(shown(call(serve(models=service_bundles(Settings(**settings)), **settings), "transfer", **ehr.access))) == 1
-    )
+    labcue = serve(models=service_bundles(Settings(**settings)), **settings)
+    assert len(shown(call(labcue, "transfer", **ehr.access))) == 1
+
+    ehr.holds(OLDER, lab("platelets", 250), lab("mdw", -99, "U", code=concept("urn:lab", "MDW")))
+    [card] = shown(call(labcue, "transfer", **ehr.access))
+    assert "impossible value" in card["detail"]
 
 
 def test_the_same_seed_gives_the_same_bundle(folder):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from labcue.clinical.analytes import MISSING_CODES
 from labcue.connectors.tables.row import Row
 from labcue.connectors.tables.table import Table
 from labcue.errors import SettingsError
@@ -12,7 +13,7 @@ DASS = {
     "anxiety": ((2, 4, 7, 9, 15, 19, 20), 8, 10),
     "stress": ((1, 6, 8, 11, 12, 14, 18), 15, 19),
 }
-MISSING_CODES = (-9, -99, -999, 999, 9999)
+NO_SCORES = MISSING_CODES | {-9, 999, 9999}
 SEVERITIES = {"normal": 0, "subclinical": 0, "mild": 1, "moderate": 2, "severe": 3, "extremely severe": 3}
 # The severity from which a scheme says yes, and the share of rows that the paper's cut leaves unflagged.
 SCHEMES = {"1x3": (1, 0.25), "2x2": (2, 0.5)}
@@ -29,7 +30,7 @@ class Cut:
         return found.name if found else None
 
     def __call__(self, row: Row) -> bool | None:
-        if (score := row.number(self.name, signed=True)) in MISSING_CODES:
+        if (score := row.number(self.name, signed=True)) in NO_SCORES:
             raise row.wrong(self.name, "looks like a code for a missing score; leave the cell empty")
         return None if score is None else score >= self.lowest
 
