@@ -19,7 +19,7 @@ from labcue.clinical.markers import own_marker
 from labcue.clinical.results import ALWAYS
 from labcue.errors import BundleError, DatabaseError, SettingsError
 from labcue.model_store.bundle import BUNDLED, Bundle, Validation, load_bundle, parse_bundle
-from labcue.model_store.timeline import Era
+from labcue.model_store.timeline import Era, can_be_watched
 
 log = logging.getLogger(__name__)
 
@@ -140,14 +140,8 @@ def unfit(bundle: Bundle, service: ServiceId, settings: Settings) -> str | None:
     manifest = bundle.manifest
     if service in BUILT_IN and manifest.rules != service:
         return f"is not a {service} model"
-    if service not in BUILT_IN and manifest.rules:
-        return f"is a {manifest.rules} model, and belongs behind that service"
-    if service not in BUILT_IN and not manifest.thresholds:
-        return "has no threshold, and would never give a card"
-    if service not in BUILT_IN and service in settings.watched and not manifest.needed_results:
-        return "requires no result, so no result is news for it; use `sweep` in place of `watch`"
-    if service not in BUILT_IN and service in settings.watched and not _needs_labs_alone(bundle):
-        return "requires a vital sign, which the lab feed does not hold; use `sweep` in place of `watch`"
+    if service not in BUILT_IN and (problem := _unfit_as_own(bundle, is_watched=service in settings.watched)):
+        return problem
     if unmapped := [name for name in bundle.needs.analytes if own_marker(name) and not codes([name], settings.site)]:
         return f'takes "{unmapped[0]}", to which site.codes maps no code'
     if manifest.may_be_chance and not settings.is_silent(service):
@@ -155,5 +149,14 @@ def unfit(bundle: Bundle, service: ServiceId, settings: Settings) -> str | None:
     return None
 
 
-def _needs_labs_alone(bundle: Bundle) -> bool:
-    return all(ANALYTES[name].category == LABORATORY for name in bundle.needs.essential)
+def _unfit_as_own(bundle: Bundle, *, is_watched: bool) -> str | None:
+    manifest = bundle.manifest
+    if manifest.rules:
+        return f"is a {manifest.rules} model, and belongs behind that service"
+    if not manifest.thresholds:
+        return "has no threshold, and would never give a card"
+    if is_watched and not can_be_watched(manifest):
+        return "requires no result, so no result is news for it; use `sweep` in place of `watch`"
+    if is_watched and any(ANALYTES[name].category != LABORATORY for name in bundle.needs.essential):
+        return "requires a vital sign, which the lab feed does not hold; use `sweep` in place of `watch`"
+    return None

@@ -5,18 +5,16 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from labcue.connectors.cohort.workers import Progress
 from labcue.training import metrics
-from labcue.training.arrays import Floats, Ints
+from labcue.training.arrays import Floats, Ints, Mask
 from labcue.training.blanking import with_blanked_copies
 from labcue.training.folds import folds_by_patient, run_all
 from labcue.training.learners.base import Calibrated, Learner, Rows, narrowed
 
-Mask = NDArray[np.bool_]
 Split = tuple[Mask, Mask]
 
 FOLDS, INNER_FOLDS, COPIES = 5, 3, 2

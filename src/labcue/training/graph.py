@@ -11,6 +11,12 @@ OPSETS = {"": 15, "ai.onnx.ml": 1}
 IR_VERSION = 8
 
 
+def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """An older graph lists its weights among its inputs too."""
+    weights = {tensor.name for tensor in graph.initializer}
+    return [entry for entry in graph.input if entry.name not in weights]
+
+
 class Builder:
     """Each method gives the name of what it has added."""
 
@@ -44,7 +50,7 @@ class Builder:
     def embedded(self, model: onnx.ModelProto, *inputs: str) -> list[str]:
         """Another graph, on these inputs. Gives its outputs."""
         graph = compose.add_prefix_graph(model.graph, f"g{len(self.nodes)}.")
-        fed = [entry.name for entry in graph.input if entry.name not in {c.name for c in graph.initializer}]
+        fed = [entry.name for entry in fed_inputs(graph)]
         self.nodes += [
             helper.make_node("Identity", [ours], [theirs], theirs) for ours, theirs in zip(inputs, fed, strict=True)
         ]

@@ -55,9 +55,9 @@ def _standing(assessment: Assessment, zone: tzinfo, *, clinician: bool) -> list[
             applies = findings.silent not in ("died", "child", "dialysis")
         case MortalityFindings():
             return mortality_cards(assessment, findings, zone) if clinician else []
+        case _ if not clinician:
+            return []
         case _:
             subject, cards = assessment.manifest.title[:40], generic_cards(assessment, zone)
             applies = assessment.status is not Status.NOT_APPLICABLE
-            if not clinician:
-                return []
     return cards + not_assessed_cards(assessment, subject, zone) if applies else cards

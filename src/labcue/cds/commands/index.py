@@ -65,7 +65,11 @@ def index(
         raise SettingsError("give --scheme or --from, and --percentiles only with --scheme")
     grade = grading.Dass(outcome, scheme) if scheme else grading.Cut(outcome, lowest) if lowest is not None else None
     header = Table(table, load_columns(columns), settings.site, anchor=outcome)
-    (grade.column if grade else lambda its: its.column(outcome))(header)
+    # A column that has been asked for is taken for no marker.
+    if grade:
+        grade.column(header)
+    else:
+        header.column(outcome)
     inputs = {
         one: {"required": True} | ({} if one == "age" else {"max_age": max_age})
         for one in find_markers(header, marker or [])

@@ -10,7 +10,7 @@ from labcue.clinical.inputs import INPUTS
 from labcue.clinical.markers import own_marker
 from labcue.connectors.cohort.workers import Progress
 from labcue.training import fitting
-from labcue.training.arrays import Floats
+from labcue.training.arrays import Floats, Mask
 from labcue.training.fitting import Data, Split
 from labcue.training.index import sensitivity
 from labcue.training.index.ensemble import KINDS, Ensemble, Options, fit_indices
@@ -141,7 +141,7 @@ class Builder:
             )
         sample.rows["baseline:logistic regression"] = risks["logistic regression"]
         self.figures["auroc"] = {name: sample.scored(its).auroc().value for name, its in risks.items()}
-        headers, rows, _ = compared(sample, risks, CHOSEN)
+        headers, rows = compared(sample, risks, CHOSEN)
         return Section(
             "The five indices, and their rivals",
             f"{HOW} An index is worth having only if it beats the rivals.",
@@ -170,7 +170,7 @@ class Builder:
         return Section("The vote", how, ["", "Weight", "Held-out MCC"], rows)
 
 
-def _correlation(sample: Sample, flagged: Floats | fitting.Mask, counted: fitting.Mask | bool) -> Figure:
+def _correlation(sample: Sample, flagged: Floats | Mask, counted: Mask | bool) -> Figure:
     weights = sample.known * counted
     both, y, flags = (
         sample.ratio(weights * values, weights) for values in (sample.is_event * flagged, sample.is_event, flagged)

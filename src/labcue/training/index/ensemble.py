@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from labcue.training import metrics
-from labcue.training.arrays import Floats
-from labcue.training.fitting import Data, Mask, calibration
+from labcue.training.arrays import Floats, Mask
+from labcue.training.fitting import Data, calibration
 from labcue.training.index import formula, search
 from labcue.training.index.formula import Index
 from labcue.training.index.importance import importance_weights, mcc

@@ -7,8 +7,7 @@ import numpy as np
 from scipy import stats
 
 from labcue.model_store.runtime import INPUT
-from labcue.training.arrays import Floats
-from labcue.training.fitting import Mask
+from labcue.training.arrays import Floats, Mask
 from labcue.training.graph import Builder
 from labcue.training.learners.base import narrowed
 

@@ -8,8 +8,7 @@ from sklearn import ensemble, linear_model, naive_bayes, neighbors, neural_netwo
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from labcue.training.arrays import Floats, Ints
-from labcue.training.fitting import Mask
+from labcue.training.arrays import Floats, Ints, Mask
 from labcue.training.folds import folds_by_patient
 
 SHUFFLES, FOLDS = 100, 3

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from labcue.clinical.inputs import INPUTS
 from labcue.clinical.markers import marker_name
 from labcue.connectors.tables import cells
+from labcue.connectors.tables.sheets import Cell
 from labcue.connectors.tables.table import LABS, Column, Table
 from labcue.errors import InputError, SettingsError
 
@@ -25,7 +26,9 @@ def find_markers(table: Table, named: Sequence[str]) -> list[str]:
     chosen = [column for column in columns if column] or [lab.column for lab in table.labs] + [
         c for c in others if c.unit
     ]
-    chosen = chosen or [column for column in others if _holds_numbers(table, column)]
+    if others and not chosen:
+        rows = table.first_rows(200)
+        chosen = [column for column in others if _holds_numbers(rows, column)]
     if not 0 < len(chosen) <= MOST_MARKERS:
         raise InputError(
             f"{table.path} has {len(chosen)} markers, and an index takes 1 to {MOST_MARKERS}; name them with --marker"
@@ -45,7 +48,7 @@ def _input(column: Column, table: Table) -> str:
     return name
 
 
-def _holds_numbers(table: Table, column: Column) -> bool:
-    filled = [row[column.index_] for row in table.first_rows(200) if not cells.is_empty(row[column.index_])]
+def _holds_numbers(rows: list[list[Cell]], column: Column) -> bool:
+    filled = [row[column.index_] for row in rows if not cells.is_empty(row[column.index_])]
     numbers = [cells.number(cell, ".") for cell in filled]
     return len(set(filled)) > 2 and all(number and not number.rest for number in numbers)

@@ -23,13 +23,13 @@ from labcue.model_store.manifest import (
     Training,
 )
 from labcue.model_store.runtime import INPUT, Graph
-from labcue.model_store.sketch import sketch_of
 from labcue.training.arrays import Floats
 from labcue.training.graph import Builder
 from labcue.training.metrics import rounded
 from labcue.training.packaging import made_up_vectors, quantiles
 from labcue.training.site.recipe import Cut, Recipe
 from labcue.training.validation.flow import Step
+from labcue.training.validation.inputs import training_sketch
 from labcue.training.validation.measure import overall
 from labcue.training.validation.question import HOUR
 from labcue.training.validation.recalibrate import estimate
@@ -92,12 +92,11 @@ class Outcome:
     learner: str
     validation: str
     caveats: list[str]
-    # A wrapped model was fitted elsewhere.
-    was_fitted_here: bool = True
 
 
 @np.errstate(all="ignore")
-def bundled(recipe: Recipe, outcome: Outcome, sample: Sample, steps: list[Step], seed: int) -> Manifest:
+def bundled(recipe: Recipe, outcome: Outcome, sample: Sample, steps: list[Step], seed: int, *, fits: bool) -> Manifest:
+    """`fits` is false for a wrapped model, which was fitted elsewhere."""
     judged, selection = outcome.judged, recipe.selection
     if list(outcome.limits.values()) != sorted(outcome.limits.values()):
         raise InputError("the thresholds do not rise: `high` must flag fewer than `elevated`")
@@ -105,7 +104,7 @@ def bundled(recipe: Recipe, outcome: Outcome, sample: Sample, steps: list[Step],
     keys = [key for key in ("auroc", "calibration_slope", "observed_expected") if figures[key] is not None]
     held_out = Evaluation(
         name="held_out",
-        title="This site" + ", on rows that the model had not seen" * outcome.was_fitted_here,
+        title="This site" + ", on rows that the model had not seen" * fits,
         rows=len(judged.rows),
         events=int(judged.is_event.sum()),
         metrics={key: estimate(figures, key) for key in keys},
@@ -127,8 +126,6 @@ def bundled(recipe: Recipe, outcome: Outcome, sample: Sample, steps: list[Step],
         spec if spec.marker else spec.model_copy(update={"quantiles": _quantiles(sample, spec.name)})
         for spec in selection.inputs
     ]
-    telling = [spec.name for spec in inputs if spec.required or spec.name in selection.any_of]
-    rows = sample.rows[[f"input:{name}" for name in telling]].to_numpy().tolist()
     pooled = too_small_to_name({step.reason: step.patients for step in steps})
     mark = hashlib.sha256(outcome.onnx + repr((outcome.limits, selection)).encode()).hexdigest()[:8]
     return _manifest(
@@ -138,7 +135,7 @@ def bundled(recipe: Recipe, outcome: Outcome, sample: Sample, steps: list[Step],
         thresholds=thresholds,
         performance=[held_out],
         training=Training(
-            data="This site's cohort" if outcome.was_fitted_here else "Unknown. It was measured on this site's cohort",
+            data="This site's cohort" if fits else "Unknown. It was measured on this site's cohort",
             credit=CREDIT,
             rows=len(sample.rows),
             events=int(sample.is_event.sum()),
@@ -148,7 +145,7 @@ def bundled(recipe: Recipe, outcome: Outcome, sample: Sample, steps: list[Step],
             seed=seed,
         ),
         event_share=rounded(sample.observed().value),
-        sketches=[sketch_of(telling, rows, sample.rows.patient)] if outcome.was_fitted_here else [],
+        sketches=[training_sketch(sample, selection)] if fits else [],
         limits=["It has been measured at one site, on recorded data.", *outcome.caveats],
         test_vectors=made_up_vectors(outcome.predict, inputs),
     )

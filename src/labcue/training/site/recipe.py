@@ -114,8 +114,8 @@ class Recipe(Part):
             )
         if (
             self.based_on
-            and abs(self.horizon / HOUR / _base(self.based_on)["horizon_hours"] - 1) > 0.02
             and self.based_on != "sepsis"
+            and abs(self.horizon / HOUR / _base(self.based_on)["horizon_hours"] - 1) > 0.02
         ):
             raise ValueError(f"the {self.based_on} cards hold for the bundled model's horizon only")
         if not (self.selection.needed_results or any(own.required for own in self.inputs.values())):
@@ -148,7 +148,7 @@ def _inherited(values: dict[str, Any]) -> dict[str, Any]:
         return {}
     base = _base(name)
     cuts = {
-        "sepsis": {"elevated": {"controls": "5%"}, "high": {"controls": "1%"}},
+        "sepsis": {level: {"controls": f"{100 * share:g}%"} for level, share in sepsis.LEVELS.items()},
         "mortality": {"elevated": {"risk": "10%"}},
     }
     said = {key: base[key] for key in ("name", "title", "outcome", "population", "at_home_only")}

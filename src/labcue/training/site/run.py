@@ -35,7 +35,7 @@ def build(
     outcome, sections = method(recipe, sample)
     if absent:
         outcome.caveats.append(f"The model is blind to these, which hardly any patient had: {', '.join(absent)}.")
-    bundle = save_bundle(folder, bundled(recipe, outcome, sample, steps, seed), outcome.onnx)
+    bundle = save_bundle(folder, bundled(recipe, outcome, sample, steps, seed, fits=fits), outcome.onnx)
 
     if earlier := len(sample.rows) - len(outcome.judged.rows):
         patients = sample.patients() - outcome.judged.patients()

@@ -65,7 +65,7 @@ def data_of(recipe: Recipe, sample: Sample) -> Data:
     alone = [(name,) for name in optional if not any(name in group for group in together)]
     return Data(
         selection.columns,
-        np.column_stack([sample.column(f"input:{name}") for name in selection.columns]),
+        sample.inputs(selection.columns),
         sample.is_event.astype(np.float64),
         sample.known,
         sample.rows.person.to_numpy(),
@@ -102,7 +102,8 @@ def train(recipe: Recipe, sample: Sample, seed: int, progress: Progress) -> tupl
     for model, (_, judged) in zip(chosen, splits, strict=True):
         level[judged] = ranks(_limits(recipe, model), risk[judged])
     onnx = final.model.to_onnx(len(data.columns))
-    optional = [not recipe.selection.by_name[column].required for column in data.columns]
+    specs = recipe.selection.by_name
+    optional = [not specs[column].required for column in data.columns]
     check_parity(onnx, final.model, data.x, np.random.default_rng(seed), optional)
 
     how = (
@@ -120,7 +121,7 @@ def train(recipe: Recipe, sample: Sample, seed: int, progress: Progress) -> tupl
 
     is_judged, label = ~np.isnan(risk), "the one chosen in each split"
     risks = {LEARNERS[n].title: fitting.held_out(its[:-1], data.x, splits)[is_judged] for n, its in fitted.items()}
-    headers, rows, _ = compared(outcome.judged, {label: risk[is_judged], **risks}, label)
+    headers, rows = compared(outcome.judged, {label: risk[is_judged], **risks}, label)
     tally = ", ".join(f"{LEARNERS[choice].title} in {count}" for choice, count in Counter(choices).most_common())
     return outcome, [
         Section("The learners", f"{how} Chosen: {tally}. The bundle, fitted to all rows: {learner}", headers, rows)

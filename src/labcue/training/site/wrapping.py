@@ -11,7 +11,7 @@ from labcue.clinical.analytes import ANALYTES
 from labcue.clinical.inputs import INPUTS
 from labcue.errors import BundleError, InputError, SettingsError
 from labcue.model_store.runtime import INPUT, Graph
-from labcue.training.graph import Builder
+from labcue.training.graph import Builder, fed_inputs
 from labcue.training.site.bundling import Outcome, limits_of, ranks, with_risks
 from labcue.training.site.recipe import Recipe
 from labcue.training.validation.sample import Sample
@@ -35,7 +35,7 @@ def wrapped(path: Path, recipe: Recipe) -> bytes:
     output = _risk_output(model, recipe.output, path)
     g, columns = Builder(), recipe.selection.columns
     table = _as_it_takes_them(g, recipe)
-    fed = [entry for entry in model.graph.input if entry.name not in {c.name for c in model.graph.initializer}]
+    fed = fed_inputs(model.graph)
     dims = [[dim.dim_value for dim in entry.type.tensor_type.shape.dim] for entry in fed]
     if len(fed) == 1 and dims[0][1:] in ([len(columns)], [0]):
         parts = [table]
@@ -65,7 +65,7 @@ def wrapped(path: Path, recipe: Recipe) -> bytes:
 
 
 def measured(onnx_graph: bytes, recipe: Recipe, sample: Sample) -> tuple[Outcome, list[Section]]:
-    x = np.column_stack([sample.column(f"input:{name}") for name in recipe.selection.columns])
+    x = sample.inputs(recipe.selection.columns)
     try:
         risk = (graph := Graph(onnx_graph)).predict(x)
     except BundleError:
@@ -77,15 +77,13 @@ def measured(onnx_graph: bytes, recipe: Recipe, sample: Sample) -> tuple[Outcome
     limits = limits_of(recipe.thresholds, risk, sample.is_event.astype(np.float64), sample.known)
     how = "The model was not fitted here. Thresholds given as a share were set on the rows that measure them."
     judged = with_risks(sample, risk, ranks(limits, risk))
-    return Outcome(
-        onnx_graph, graph.predict, limits, judged, "A wrapped ONNX model.", how, CAVEATS, was_fitted_here=False
-    ), []
+    return Outcome(onnx_graph, graph.predict, limits, judged, "A wrapped ONNX model.", how, CAVEATS), []
 
 
 def _as_it_takes_them(g: Builder, recipe: Recipe) -> str:
     """A unit or a missing value that the model does not expect would give a wrong risk, and no error."""
-    factors, offsets, fills = [], [], []
-    for name in recipe.selection.columns:
+    selection, factors, offsets, fills = recipe.selection, [], [], []
+    for name in selection.columns:
         own, factor, offset = recipe.inputs[name], 1.0, 0.0
         if name in ANALYTES:
             if not (conversion := own.unit and ANALYTES[name].conversion(own.unit)):
@@ -95,7 +93,7 @@ def _as_it_takes_them(g: Builder, recipe: Recipe) -> str:
             factor, offset = conversion
         elif own.unit not in (None, INPUTS[name].unit):
             raise SettingsError(f"inputs.{name} comes in {INPUTS[name].unit!r}, and can be given in no other unit")
-        if not recipe.selection.by_name[name].required and own.missing is None:
+        if not selection.by_name[name].required and own.missing is None:
             raise SettingsError(
                 f"inputs.{name} must be required, or say what the model takes if it is `missing` (nan, or a number)"
             )

@@ -74,7 +74,7 @@ def _kidney(study: Study, catboost: Method, every: Data, by_diagnosis: Trial) ->
         "the diagnosis": by_diagnosis.risks[CATBOOST],
         "the stage": study.trial({"": catboost}, staged, "With the kidney stage").risks[""],
     }
-    headers, rows, _ = compared(by_diagnosis.sample, risks, "the diagnosis")
+    headers, rows = compared(by_diagnosis.sample, risks, "the diagnosis")
     times = (np.array(stage) >= stages.index("G3a")).sum() / every.column(TOLD).sum()
     why = "Its diagnoses are hospital codes, and ours are what people say of themselves."
     study.beside("CKD by creatinine, over CKD by diagnosis", "nearly 6 times", f"{times:.1f} times", why)

@@ -60,11 +60,12 @@ class Trial:
         return auroc_of(self.sample, self.risks[name])
 
     def table(self, title: str, how: str, against: str) -> Section:
-        return Section(title, how, *compared(self.sample, self.risks, against)[:2])
+        return Section(title, how, *compared(self.sample, self.risks, against))
 
     def against_bundled(self) -> Finding:
-        gains = compared(self.sample, self.risks, BUNDLED)[2]
-        best = max((name for name in gains if name != BUNDLED), key=lambda name: gains[name].value)
+        base = self.scored(BUNDLED).auroc()
+        gains = {name: self.scored(name).auroc() - base for name in self.risks if name != BUNDLED}
+        best = max(gains, key=lambda name: gains[name].value)
         interval = self.sample.resampling.interval(*gains[best])
         verdict = "That is more than noise." if interval and interval[0] > 0 else "None beats it by more than noise."
         gain = shown(self.sample, gains[best], "+.3f")

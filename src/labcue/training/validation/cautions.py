@@ -1,11 +1,10 @@
 """What about a cohort or its outcomes puts the figures in doubt. A `bad` one keeps them from counting."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
+from labcue.training.validation.sample import Json
 from labcue.training.validation.words import percent, span
-
-Json = dict[str, Any]
 
 # Shares from which something is said, and from which it spoils the run.
 NOTABLE, SPOILING = 0.05, 0.2

@@ -2,7 +2,7 @@
 
 from labcue.clinical.inputs import INPUTS
 from labcue.model_store import ranges, sketch
-from labcue.model_store.manifest import Manifest
+from labcue.model_store.manifest import Manifest, Selection, Sketch
 from labcue.training.validation.sample import Json, Sample
 from labcue.training.validation.small_cells import SMALLEST, is_small
 
@@ -30,10 +30,16 @@ def drift(sample: Sample, manifest: Manifest) -> list[Json]:
     return found
 
 
+def training_sketch(sample: Sample, selection: Selection) -> Sketch:
+    """By which `training_overlap` knows these rows again."""
+    names = [spec.name for spec in selection.inputs if spec.required or spec.name in selection.any_of]
+    return sketch.sketch_of(names, sample.inputs(names).tolist(), sample.rows.patient)
+
+
 def training_overlap(sample: Sample, manifest: Manifest) -> float | None:
     """The share of the rows that the bundle was fitted to. None if that cannot be told."""
     shares = []
     for one in manifest.sketches:
-        rows = sample.rows[[f"input:{name}" for name in one.inputs]].to_numpy().tolist()
+        rows = sample.inputs(one.inputs).tolist()
         shares.append(sketch.overlap(one, sketch.keys(rows, sample.rows.patient if one.with_id else None)))
     return max((share for share in shares if share is not None), default=None)

@@ -13,10 +13,10 @@ from labcue.errors import InputError
 from labcue.model_store.bundle import Bundle
 from labcue.model_store.manifest import Estimate, Evaluation, Manifest, Recalibration, TestVector, Threshold
 from labcue.model_store.runtime import OUTPUT
-from labcue.model_store.sketch import sketch_of
 from labcue.training.arrays import Floats
 from labcue.training.metrics import rounded
 from labcue.training.validation import statistics
+from labcue.training.validation.inputs import training_sketch
 from labcue.training.validation.measure import overall
 from labcue.training.validation.sample import Json, Sample
 from labcue.training.validation.small_cells import outcome_cells
@@ -67,8 +67,6 @@ def recalibrated(
             key: estimate(figures, key) for key in ("auroc", "calibration_slope", "observed_expected") if figures[key]
         },
     )
-    names = [spec.name for spec in base.inputs if spec.required or spec.name in base.any_of]
-    sketch = sketch_of(names, fitted.rows[[f"input:{name}" for name in names]].to_numpy().tolist(), fitted.rows.patient)
     mark = hashlib.sha256(graph + repr([t.risk for t in thresholds]).encode()).hexdigest()[:8]
     earlier = [e.model_copy(update={"title": f"Version {base.version}: {e.title}"}) for e in base.performance]
     changes = {
@@ -77,7 +75,7 @@ def recalibrated(
         "performance": [local, *earlier],
         "recalibration": Recalibration(base_version=base.version, intercept=intercept, slope=slope, **counts),
         "event_share": rounded(fitted.observed().value),
-        "sketches": [*base.sketches, sketch],
+        "sketches": [*base.sketches, training_sketch(fitted, base)],
         "test_vectors": [TestVector(inputs=v.inputs, risk=float(moved(v.risk))) for v in base.test_vectors],
     }
     return base.model_copy(update=changes), graph

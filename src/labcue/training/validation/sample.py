@@ -1,6 +1,6 @@
 """The rows that have both a risk and an outcome, with their weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, isfinite
@@ -8,16 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
 from labcue.clinical.outcomes import End
-from labcue.training.arrays import Floats, Ints
+from labcue.training.arrays import Floats, Ints, Mask
 from labcue.training.validation.resampling import Resampling
 from labcue.training.validation.statistics import Tally, auroc
 from labcue.training.validation.survival import censoring_weights
 
-Mask = NDArray[np.bool_]
 Json = dict[str, Any]
 
 # A score with more values than this is put into so many bins for its intervals. The figure itself is exact.
@@ -50,6 +48,9 @@ class Sample:
 
     def scored(self, risk: Floats) -> "Sample":
         return Sample(self.rows.assign(risk=risk), self.horizon, self.resampling)
+
+    def inputs(self, names: Sequence[str]) -> Floats:
+        return np.column_stack([self.column(f"input:{name}") for name in names])
 
     def where(self, mask: "Mask | pd.Series[bool]") -> "Sample":
         return Sample(self.rows[mask], self.horizon, self.resampling)
@@ -97,7 +98,9 @@ class Sample:
         return Figure(float(np.divide(observed.value, expected.value)), observed.replicates / expected.replicates)
 
     def tally(self, name: str) -> Tally:
-        values, index = np.unique(self.column(name), return_inverse=True)
+        return self._tally(*np.unique(self.column(name), return_inverse=True))
+
+    def _tally(self, values: Floats, index: Ints) -> Tally:
         sums = (np.bincount(index, self.known * mask).astype(np.float64) for mask in (self.is_event, ~self.is_event))
         return Tally(values, *sums)
 
@@ -105,7 +108,7 @@ class Sample:
         """The exact one; and the binned one, with a row for the sample and for each replicate."""
         values, index = np.unique(self.column(name), return_inverse=True)
         events, others = self.known * self.is_event, self.known * ~self.is_event
-        exact = self.tally(name)
+        exact = self._tally(values, index)
         bins = np.arange(len(values)) * min(len(values), MOST_BINS) // len(values)
         means = np.bincount(bins[index], self.column(name)) / np.bincount(bins[index])
         places, multipliers = (bins[index], self.rows.part.to_numpy()), self.resampling.multipliers

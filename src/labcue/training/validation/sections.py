@@ -36,24 +36,21 @@ def shown(sample: Sample, figure: Figure, style: str = ".3f") -> str:
 
 
 @np.errstate(all="ignore")
-def compared(
-    sample: Sample, risks: Mapping[str, Floats], against: str
-) -> tuple[list[str], list[list[str]], dict[str, Figure]]:
-    """Headers and rows; and each score's gain in AUROC over `against`, on the same resamples."""
+def compared(sample: Sample, risks: Mapping[str, Floats], against: str) -> tuple[list[str], list[list[str]]]:
+    """Headers and rows, with each score's gain in AUROC over `against` on the same resamples."""
     scored = {name: sample.scored(risk) for name, risk in risks.items()}
-    base, rows, gains = scored[against].auroc(), [], {}
+    aurocs, rows = {name: its.auroc() for name, its in scored.items()}, []
     for name, its in scored.items():
-        auroc, exact = its.auroc(), its.tally("risk")
-        gains[name] = auroc - base
+        auroc, exact = aurocs[name], its.tally("risk")
         rows.append(
             [
                 name,
                 shown(its, auroc),
-                "" if name == against else shown(its, gains[name], "+.3f"),
+                "" if name == against else shown(its, auroc - aurocs[against], "+.3f"),
                 f"{statistics.auprc(exact):.3f}",
                 f"{statistics.brier(exact):.4f}",
                 f"{statistics.quantile_ici(exact, int(its.is_event.sum())):.4f}",
                 f"{statistics.calibration_slope(exact):.2f}",
             ]
         )
-    return ["", "AUROC", f"Gain over: {against}", "PR-AUC", "Brier", "Quantile ICI", "Slope"], rows, gains
+    return ["", "AUROC", f"Gain over: {against}", "PR-AUC", "Brier", "Quantile ICI", "Slope"], rows

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from labcue.training.validation.sample import Mask, Sample
+from labcue.training.arrays import Mask
+from labcue.training.validation.sample import Sample
 
 SMALLEST = 11
 MOST_GROUPS = 20

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from labcue.training.validation.cautions import Finding, cautions
+from labcue.training.validation.sample import Json
 from labcue.training.validation.words import amount, between, decimal, percent
-
-Json = dict[str, Any]
 
 # Patients with an event, and without.
 TOO_FEW, FIRM = 20, 100
