@@ -46,7 +46,7 @@ class Report:
                 m["model"]["checksum"],
                 str(m["model"]["version"]),
                 str(m["verdict"]["headline"]),
-                list(m["verdict"]["cautions"]),
+                list(m["verdict"].get("cautions", [])),
                 figures,
             )
         except (OSError, ValueError, KeyError, TypeError) as error:

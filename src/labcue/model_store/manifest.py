@@ -156,6 +156,7 @@ class Recalibration(Record):
     slope: float = Field(gt=0)
     rows: int
     events: int
+    event_rate: Probability
 
 
 class Manifest(Selection):
@@ -186,6 +187,8 @@ class Manifest(Selection):
 
     @property
     def event_rate(self) -> float:
+        if self.recalibration:
+            return self.recalibration.event_rate
         return self.event_share or self.training.events / self.training.rows
 
     @property

@@ -73,8 +73,13 @@ def recalibrated(
         "version": f"{base.version.partition('+')[0]}+local.{mark}",
         "thresholds": thresholds,
         "performance": [local, *earlier],
-        "recalibration": Recalibration(base_version=base.version, intercept=intercept, slope=slope, **counts),
-        "event_share": rounded(fitted.observed().value),
+        "recalibration": Recalibration(
+            base_version=base.version,
+            intercept=intercept,
+            slope=slope,
+            event_rate=rounded(fitted.observed().value),
+            **counts,
+        ),
         "sketches": [*base.sketches, training_sketch(fitted, base)],
         "test_vectors": [TestVector(inputs=v.inputs, risk=float(moved(v.risk))) for v in base.test_vectors],
     }
