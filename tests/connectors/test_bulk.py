@@ -127,3 +127,15 @@ def test_a_listed_host_gets_the_token_for_its_files(exporter, monkeypatch):
         monkeypatch.setenv("LABCUE_FHIR", json.dumps(fhir))
         run("export", "--out", "out")
     assert files.requests[0].headers["authorization"] == "Bearer secret"
+
+
+def test_check_starts_an_export_only_when_asked_and_cancels_it(exporter):
+    def export_step(*options):
+        found = json.loads(run("check", exporter.url, "--model", "labs", "--format", "json", *options).stdout)
+        return next(step for step in found["connection"] if step["name"] == "export")
+
+    answer = exporter.interfere
+    exporter.interfere = lambda r: answer(r) if r.path == "job" or r.path == "Group/ward5/$export" else None
+    assert (export_step()["is_ok"], "GET job" in paths(exporter)) == (False, False)
+    assert (export_step("--export", "ward5")["is_ok"], "DELETE job" in paths(exporter)) == (True, True)
+    assert "only a Group" in export_step("--export", "all")["note"]

@@ -1,6 +1,8 @@
 import email
 import email.policy
+import json
 import socket
+import ssl
 from datetime import timedelta
 
 import pytest
@@ -10,8 +12,10 @@ from standardwebhooks import Webhook
 
 from labcue.cds.database import message_log
 from labcue.cds.database.schema import outbox
+from labcue.cds.watch import channels
 from labcue.clinical.alerts import Status
 from labcue.errors import DatabaseError
+from tests.support.certificates import self_signed
 from tests.support.resources import NORMAL, NOW, SNOMED, condition
 from tests.support.watching import ELEVATED, PAGES
 
@@ -91,6 +95,41 @@ def test_an_email_has_a_link_and_nothing_of_the_patient(watch):
     assert mail["Subject"] == "labcue: A new alert needs attention"
     link = f"{PAGES}/alerts/{watch.alerts[0]['id']}"
     assert mail.get_content().splitlines() == ["A new alert needs attention. Sign in to see it:", "", link]
+
+
+def test_mail_to_port_465_is_encrypted_from_the_start(watch, monkeypatch):
+    class Inbox:
+        async def handle_DATA(self, server, session, envelope):
+            encrypted.append(bool(server.transport.get_extra_info("ssl_object")))
+            return "250 OK"
+
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port, encrypted = free.getsockname()[1], []
+    # Only root may listen on 465 itself.
+    monkeypatch.setattr(channels, "SMTPS", port)
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(self_signed("mail.pem"))
+    smtp = {"host": "127.0.0.1", "port": port, "sender": "labcue@hospital.example", "to": ["rrt@hospital.example"]}
+    watch.options = {"notify": {"email": smtp}, "pages": {"url": PAGES}, "network": {"ca_file": "mail.pem"}}
+    watch.draw()
+    (controller := Controller(Inbox(), hostname="127.0.0.1", port=port, ssl_context=tls)).start()
+    try:
+        watch.poll()
+    finally:
+        controller.stop()
+    assert encrypted == [True]
+
+
+def test_a_server_that_demands_a_source_on_each_resource_takes_what_is_written_back(watch, server):
+    def demands_a_source(request):
+        if request.method == "GET":
+            return None
+        written.append(resource := json.loads(request.body))
+        return (201, {}, resource | {"id": "new"}) if resource.get("meta", {}).get("source") else (400, {}, {})
+
+    server.interfere, watch.options, written = demands_a_source, {"notify": {"write_back": True}}, []
+    watch.draw()
+    watch.poll()
+    assert {resource["resourceType"] for resource in written} == {"Task", "RiskAssessment"}
 
 
 def test_a_mail_whose_only_recipient_is_refused_is_not_tried_again_and_the_worklist_warns(watch):

@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy import func, select
 
 from labcue.cds.database import feed_log, purging, schema
-from tests.support.resources import NOW, ago, encounter, lab
+from tests.support.resources import NOW, ago, bundle, encounter, lab
 from tests.support.waiting import eventually
 from tests.support.watching import OLDER
 
@@ -50,9 +50,34 @@ def test_later_rounds_of_a_census_ask_for_changes_and_share_searches_only_where_
     server.shares_searches, watch.options["site"] = shares, {"vendor": vendor}
     made = watch.run(rounds)
     narrow = [r for r in made if ("issued" if vendor == "epic" else "_lastUpdated") in r.query]
-    assert (len(made), sorted(alert["patient"] for alert in watch.alerts)) == (2 if shares else 36, ["c0", "c35"])
-    assert len(narrow) >= len(made) // 2
+    assert (len(made), sorted(alert["patient"] for alert in watch.alerts)) == (3 if shares else 36, ["c0", "c35"])
+    assert len(narrow) >= len(made) // 3
     assert {"date" in request.query for request in narrow} == {vendor != "oracle"}
+
+
+def test_a_server_that_stops_taking_lists_of_patients_hides_no_result(census, watch, server):
+    async def rounds(watcher):
+        await watcher.once()
+        server.shares_searches = False
+        watch.send("potassium", 7.1, subject=IDS[-1])
+        for _ in range(2):
+            watch.wait(minutes=15)
+            await watcher.once()
+
+    server.shares_searches = True
+    watch.run(rounds)
+    assert [alert["patient"] for alert in watch.alerts] == [IDS[-1]]
+
+
+def test_a_result_that_was_filed_late_is_awaited_in_a_chart_that_lags(watch, server):
+    watch.send("creatinine", 3.0)
+    assert watch.poll() == []
+    watch.wait(minutes=5)
+    server.put(lab("creatinine", 1.0, days=5))
+    server.interfere = lambda r: (200, {}, bundle(type="searchset")) if "patient" in r.query else None
+    watch.once()
+    server.interfere = lambda request: None
+    assert watch.poll() == [("stage 3", "raised")]
 
 
 def test_a_late_commit_within_the_overlap_is_found_though_most_polls_go_back_less(watch, server):

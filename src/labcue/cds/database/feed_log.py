@@ -17,6 +17,7 @@ LONGEST_LAG = timedelta(hours=24)
 CLOCKS_DIFFER = timedelta(minutes=1)
 # An older result may still be the baseline of a result this recent, or stand behind an alert this old.
 CURRENT, LONGEST_HISTORY = timedelta(days=7), timedelta(days=30)
+NOT_WAITING = {"waiting": None, "waiting_late": None}
 
 
 class QueuedPatient(NamedTuple):
@@ -80,16 +81,16 @@ def enqueue(connection: Connection, news_from: dict[str, datetime], now: datetim
     """Unless `is_fresh`, the charts are read only when no fresh result waits."""
     if not news_from:
         return
-    insert = upsert(connection, patients)
+    insert, waiting = upsert(connection, patients), "waiting" if is_fresh else "waiting_late"
     earlier = patients.c.news_from < insert.excluded.news_from
     again = {
         "due": insert.excluded.due,
         "touched": insert.excluded.touched,
-        "waiting": func.coalesce(patients.c.waiting, insert.excluded.waiting),
+        waiting: func.coalesce(patients.c[waiting], insert.excluded[waiting]),
         "news_from": case((earlier, patients.c.news_from), else_=insert.excluded.news_from),
         "queued": patients.c.queued + 1,
     }
-    fresh = {"due": now, "waiting": now if is_fresh else None, "touched": now, "queued": 1, "reads": 0, "failures": 0}
+    fresh = {"due": now, waiting: now, "touched": now, "queued": 1, "reads": 0, "failures": 0}
     rows = [{"id": id, "news_from": since, **fresh} for id, since in sorted(news_from.items())]
     connection.execute(insert.on_conflict_do_update(index_elements=["id"], set_=again), rows)
 
@@ -150,7 +151,7 @@ def take_due(
             row.failures,
             row.news_from,
             {},
-            row.waiting,
+            min(filter(None, [row.waiting, row.waiting_late]), default=None),
             [],
             [row.merged_into] if row.merged_into else [],
         )
@@ -182,7 +183,7 @@ def finish(
     is_ours = (patients.c.id == patient.id) & (patients.c.reads == patient.reads)
     if connection.execute(update(patients).where(is_ours).values(reads=patient.reads + 1, **values)).rowcount == 0:
         return False
-    rest = {"due": again} | ({"waiting": None} if is_done else {}) | ({} if again else {"news_from": None})
+    rest = {"due": again} | (NOT_WAITING if is_done else {}) | ({} if again else {"news_from": None})
     connection.execute(
         update(patients).where(patients.c.id == patient.id, patients.c.queued == patient.queued).values(rest)
     )
@@ -201,7 +202,7 @@ def merge(connection: Connection, read: QueuedPatient, survivor: str, replaced: 
         old = patients.c.id.in_(replaced)
         earliest = connection.scalar(select(func.min(patients.c.news_from)).where(old))
         enqueue(connection, {survivor: min(filter(None, [earliest, read.news_from, now - LONGEST_LAG]))}, now)
-        connection.execute(update(patients).where(old).values(due=None, waiting=None, news_from=None, error=None))
+        connection.execute(update(patients).where(old).values(due=None, news_from=None, error=None, **NOT_WAITING))
         # A review that is under way did not see these alerts, and must not be saved.
         connection.execute(update(patients).where(old | (patients.c.id == survivor)).values(reads=patients.c.reads + 1))
         connection.execute(update(alerts).where(alerts.c.patient.in_(replaced)).values(patient=survivor))

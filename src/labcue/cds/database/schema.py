@@ -144,6 +144,8 @@ patients = Table(
     # Set while results wait to be assessed: since when they have waited, and the earliest time that can raise an alert.
     Column("waiting", Instant, index=True),
     Column("news_from", Instant),
+    # The same as `waiting`, for results that were filed late and go behind the fresh ones.
+    Column("waiting_late", Instant),
     # How often the patient was queued, and how often the chart was read.
     Column("queued", Integer, nullable=False),
     Column("reads", Integer, nullable=False),

@@ -50,6 +50,11 @@ class ChartQueue:
         running: dict[asyncio.Task[None], str] = {}
         # More charts run than there are request slots, so that those waiting to retry hold up no others.
         most, most_again = 4 * self._settings.watch.concurrency, max(1, self._settings.watch.concurrency // 2)
+
+        def refill_when_half_done(_: object) -> None:
+            if sum(not task.done() for task in running) <= most // 2:
+                self.wake()
+
         try:
             while await self._may_run.wait():
                 self._has_room.clear()
@@ -57,7 +62,7 @@ class ChartQueue:
                 start, due = await self._store.run(partial(self._take, busy={*running.values()}, room=room), reads=True)
                 for queued in due:
                     running[task := asyncio.create_task(self._review(queued, start))] = queued.id
-                    task.add_done_callback(lambda _: self.wake())
+                    task.add_done_callback(refill_when_half_done)
                 if not running:
                     return
                 with suppress(TimeoutError):

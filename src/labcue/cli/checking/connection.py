@@ -42,7 +42,7 @@ class Diagnosis:
         self.steps.append(Step(name, True))
         return result
 
-    async def connect(self) -> bool:
+    async def connect(self, *, tries_export: bool) -> bool:
         """Returns whether the server answered at all. Not every server has a CapabilityStatement."""
         name = "connection and token" if self._settings.fhir.auth else "connection"
         try:
@@ -60,8 +60,8 @@ class Diagnosis:
                 self.steps.append(Step("vendor", False, f'set site.vendor = "{vendor}"'))
         # To start an export would use up one of the few that some servers allow.
         has_export = "export" in str([statement.get("rest"), statement.get("instantiates")]).casefold()
-        note = "it is declared, and was not started" if has_export else "none is declared, so `labcue export` may fail"
-        self.steps.append(Step("export", has_export, note))
+        note = "it is declared" if has_export else "none is declared, so `labcue export` may fail"
+        self.steps += [] if tries_export else [Step("export", has_export, f"{note}; --export tries one")]
         return True
 
     async def search(self, patient: str, services: list[Service]) -> None:

@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from pathlib import Path
 
 from labcue.cds.settings import Settings
-from labcue.cds.source import fhir_source, site_client
+from labcue.cds.source import credentials, fhir_source, site_client
 from labcue.cli.checking.connection import Diagnosis
 from labcue.cli.checking.trial_poll import trial_poll
 from labcue.clinical.chart import Chart
@@ -14,6 +15,7 @@ from labcue.clinical.results import Result
 from labcue.connectors.cohort.ledger import Ledger
 from labcue.connectors.cohort.subjects import Subject
 from labcue.connectors.fhir import views
+from labcue.connectors.fhir.bulk import Export, export_request
 from labcue.connectors.fhir.collector import Collector
 from labcue.connectors.fhir.queries import PAGE, SAMPLE
 from labcue.connectors.fhir.references import PATIENT_ID
@@ -29,20 +31,31 @@ HINT = "if it does not list patients, set watch.census or watch.census_file"
 
 
 async def sample(
-    settings: Settings, services: list[Service], size: int, ledger: Ledger, clock: Callable[[], datetime]
+    settings: Settings,
+    services: list[Service],
+    size: int,
+    ledger: Ledger,
+    clock: Callable[[], datetime],
+    export: str | None,
 ) -> tuple[list[Subject], Json]:
-    """Reads up to `size` charts. Also returns what a poll finds, and the diagnosis."""
+    """Reads up to `size` charts. Also returns what a poll finds, and the diagnosis. `export` is a Group, or "all"."""
     needs = merged(service.needs for service in services)
     async with site_client(settings) as http:
         source, slots = fhir_source(settings, http, clock), asyncio.Semaphore(settings.watch.concurrency)
         diagnosis = Diagnosis(settings, source)
         patients = None
-        if await diagnosis.connect():
+        if await diagnosis.connect(tries_export=bool(export)):
             patients = await diagnosis.step("patients", _patients(source, settings, size), HINT)
         if not patients:
             failed = diagnosis.steps[-1]
             raise FetchError(f"{failed.name}: {failed.note or 'the server lists none'}")
         await diagnosis.search(patients[0], services)
+        if export and (url := settings.fhir.url):
+            job = Export(http, url, credentials(settings, url, http, clock), Path(), lambda _: None)
+            trial = job.trial(export_request(None if export == "all" else export))
+            await diagnosis.step(
+                "export", trial, "many servers export only a Group, which must be allowed to the client"
+            )
         # The poll comes first, as in the watcher: it shows the server's habits to the reading of charts.
         feed = await trial_poll(source, services, patients)
 

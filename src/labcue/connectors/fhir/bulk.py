@@ -15,6 +15,8 @@ import msgspec
 
 from labcue.connectors.fhir.bundles import read_document
 from labcue.connectors.fhir.outcomes import reason_in, withheld
+from labcue.connectors.fhir.queries import EXPORTED_TYPES
+from labcue.connectors.fhir.references import PATIENT_ID
 from labcue.connectors.files import UNFINISHED
 from labcue.connectors.http import chunks, joined, open_response, read_body, retry_after, same_origin
 from labcue.connectors.retries import Sleep, back_off, retried
@@ -97,13 +99,24 @@ class Export:
                 "and to keep the export all the same run this again with --accept-errors"
             )
         (self._folder / UNFINISHED).unlink()
-        # Some servers allow one job at a time.
-        with suppress(FetchError):
-            async with self._open("DELETE", status):
-                pass
+        await self._delete(status)
         if not total:
             raise FetchError("the export is empty")
         return total
+
+    async def trial(self, request: str) -> None:
+        """Starts the export, asks once how far it is, and cancels it. Nothing is written."""
+        status = await self._start(self._base.join(request))
+        try:
+            await self._retried(self._poll, status)
+        finally:
+            await self._delete(status)
+
+    async def _delete(self, status: httpx.URL) -> None:
+        """Some servers allow one job at a time."""
+        with suppress(FetchError):
+            async with self._open("DELETE", status):
+                pass
 
     async def _job(self, request: httpx.URL) -> httpx.URL:
         state = self._folder / UNFINISHED
@@ -230,6 +243,13 @@ class Export:
                 await self._sleep(seconds)
             raise TransientError(f"{message}; run the same command to go on")
         raise (GoneError if status in (404, 410) else FetchError)(message, status)
+
+
+def export_request(group: str | None, types: Collection[str] = EXPORTED_TYPES) -> str:
+    """The kick-off URL for a Group, or for all patients."""
+    if group and not PATIENT_ID.fullmatch(group := group.removeprefix("Group/")):
+        raise SettingsError(f"the group {group!r} is no id")
+    return f"{f'Group/{group}' if group else 'Patient'}/$export?_type={','.join(types)}"
 
 
 def _names(files: list[File]) -> list[str]:

@@ -128,7 +128,7 @@ class FhirPoll:
             raise next(iter(failed.values()))
         await self._inbox.advance(began, failed)
         rounds.finish(set(patients) - set(failed))
-        await self._try_sharing(patients, dated)
+        await self._try_sharing(patients, dated, rounds)
 
     async def _search_for(self, ids: list[str], dated: str, bound: str, sampled: set[str], cursor: datetime) -> None:
         """`dated` bounds a search by the day of the draw, which every server supports. `bound` may be narrower."""
@@ -161,12 +161,18 @@ class FhirPoll:
             if Habit.RESULTS_IN_REPORTS in self._habits.shown:
                 await self._try_undated(f"DiagnosticReport?patient={id}{scope}", cursor)
 
-    async def _try_sharing(self, patients: list[str], dated: str) -> None:
-        """A server may take only one id of a list. So the trial has a patient with known results at each end."""
-        known = [id for id in patients if id in self._with_results][:2]
-        if len(known) < 2 or not self._habits.shown.isdisjoint([Habit.SHARED_SEARCH, Habit.NO_SHARED_SEARCH]):
+    async def _try_sharing(self, patients: list[str], dated: str, rounds: Rounds) -> None:
+        """A server may take only one id of a list. So the trial has a patient with known results at each end.
+
+        While searches are shared, a short trial follows every round, since an upgrade can change a server's ways.
+        """
+        is_shared = Habit.SHARED_SEARCH in self._habits.shown
+        if len(known := [id for id in patients if id in self._with_results][:2]) == 2 or not is_shared:
+            rounds.witnesses = known
+        if len(known := rounds.witnesses) < 2 or Habit.NO_SHARED_SEARCH in self._habits.shown:
             return
-        ids = [known[0], *[id for id in patients if id not in known][: sharing(patients) - 2], known[1]]
+        between = [] if is_shared else [id for id in patients if id not in known][: max(0, sharing(patients) - 2)]
+        ids = [known[0], *between, known[1]]
         found: set[str | None] = set()
         try:
             async for page in self._client.pages(f"{self._labs}patient={','.join(ids)}&_count={queries.PAGE}{dated}"):
@@ -177,8 +183,14 @@ class FhirPoll:
             return
         except FetchError:
             found.clear()
-        is_right = self._with_results.intersection(ids) <= found <= {*ids}
-        self._habits.shown.add(Habit.SHARED_SEARCH if is_right else Habit.NO_SHARED_SEARCH)
+        if self._with_results.intersection(ids).union(known) <= found <= {*ids}:
+            self._habits.shown.add(Habit.SHARED_SEARCH)
+        elif is_shared:
+            # The next round reads each patient whole and alone, and then makes the first trial again.
+            self._habits.shown.remove(Habit.SHARED_SEARCH)
+            rounds.known.clear()
+        else:
+            self._habits.shown.add(Habit.NO_SHARED_SEARCH)
 
     async def _try_undated(self, search: str, cursor: datetime) -> None:
         """A server that does not know `date:missing` refuses it, or gives its dated results, which are passed over."""

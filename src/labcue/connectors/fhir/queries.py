@@ -28,6 +28,8 @@ LAB_PANELS = {
 }
 LAB_KEYS = ("labs", "otherLabs")
 DRUG_TYPES = ("MedicationRequest", "MedicationStatement", "MedicationDispense", "MedicationAdministration")
+# What the models read. Drug advice also needs the medication, allergy and order resources, and Procedure.
+EXPORTED_TYPES = ("Patient", "Observation", "Condition", "Encounter", "Location")
 # The search parameter of each type's date.
 DATES = {
     **dict.fromkeys(["Observation", "DiagnosticReport", "Encounter"], "date"),

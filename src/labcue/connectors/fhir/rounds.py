@@ -18,6 +18,8 @@ class Rounds:
     count: int = 0
     # The patients whom the last round has read.
     known: set[str] = field(default_factory=set)
+    # Two patients who have recent results, by whom to tell whether a search takes a list of patients.
+    witnesses: list[str] = field(default_factory=list)
 
     def searches(self, patients: list[str], habits: Habits) -> list[tuple[list[str], bool]]:
         """Each search's patients, and whether it reads their last days whole."""

@@ -18,7 +18,7 @@ from labcue.connectors.fhir.client import FhirClient
 from labcue.connectors.fhir.contained import MARK, source_of
 from labcue.connectors.fhir.habits import Habit, Habits
 from labcue.connectors.fhir.polling import FhirPoll, SideSearch
-from labcue.connectors.fhir.queries import PATIENT_QUERY, queries_for
+from labcue.connectors.fhir.queries import PATIENT_QUERY, labs_and_vitals, queries_for
 from labcue.connectors.fhir.rounds import Rounds
 from labcue.connectors.site import Site
 from labcue.errors import FetchError, GoneError
@@ -141,6 +141,12 @@ class FhirSource:
         await asyncio.gather(*map(confirm, patients - self._known_patients))
 
 
+def _as_one_search(needs: Needs) -> Needs:
+    """A chart that fails is read again, so optional labs need no search of their own beside the essential ones."""
+    labs, _ = labs_and_vitals(needs.analytes)
+    return needs if needs.essential.isdisjoint(labs) else needs | needs.only(labs).as_essential()
+
+
 class FhirChartReader:
     def __init__(self, source: FhirSource, fetcher: ChartFetcher, related: Collection[str]) -> None:
         self._source, self._fetcher, self._related = source, fetcher, related
@@ -151,7 +157,7 @@ class FhirChartReader:
         fetcher, site, read = self._fetcher, self._source.site, self._read or Needs()
         new = {name for name in needs.parts if not read.covers(needs.only([name]))}
         long = {name for name in needs.only(new).analytes if needs.parts[name] > LONG_HISTORY}
-        queries = [*queries_for(needs.only(new - long), site), *queries_for(needs.only(long), site)]
+        queries = [q for part in (new - long, long) for q in queries_for(_as_one_search(needs.only(part)), site)]
         # Reports hold every analyte, so only the search that goes back furthest is needed.
         reports = [query for query in queries if query.key == REPORTS]
         queries = [query for query in queries if query not in reports] + reports[-1:]
