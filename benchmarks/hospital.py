@@ -18,7 +18,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from uuid import uuid4
 
-import httpx
+import httpx2
 from msgspec import Raw, json
 from sqlalchemy import func, select
 
@@ -76,7 +76,7 @@ def watcher(server, url):
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         try:
             address = re.search(r"http\S+", process.stdout.readline().decode())[0]
-            with httpx.Client(base_url=address.partition("/?")[0], trust_env=False, timeout=60) as pages:
+            with httpx2.Client(base_url=address.partition("/?")[0], trust_env=False, timeout=60) as pages:
                 pages.get(address)
                 yield pages
         finally:
@@ -228,7 +228,7 @@ def census(shares):
         assert len(watch.alerts) == 1
         server.sent = server.delay = 0
         searches = [f"Observation?category=laboratory&patient={id}&_count=200" for id in ids]
-        with httpx.Client(base_url=server.url, trust_env=False) as http:
+        with httpx2.Client(base_url=server.url, trust_env=False) as http:
             whole = sum(len(http.get(search).content) for search in searches)
     requests, sent = (statistics.mean(column) for column in zip(*later, strict=True))
     print(f"Census of {BEDS:,}, {'with' if shares else 'no'} shared searches: a round makes {requests:,.0f} requests")

@@ -2,7 +2,7 @@ import os
 from contextlib import ExitStack
 from datetime import timedelta
 
-import httpx
+import httpx2
 import pytest
 from fastapi import FastAPI
 from hypothesis import settings as hypothesis_settings
@@ -85,7 +85,7 @@ def serve(ehr):
                 watches=watches,
             )
             url = stack.enter_context(in_background(app, socket))
-            return stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=60))
+            return stack.enter_context(httpx2.Client(base_url=url, trust_env=False, timeout=60))
 
         yield start
 

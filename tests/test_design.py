@@ -7,7 +7,7 @@ import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 
 from benchmarks import load
@@ -63,7 +63,7 @@ def test_the_service_of_the_docs_takes_one_folder_and_one_line_and_gives_its_car
     prefetch = {"patient": patient(), "labs": bundle(low, type="searchset")}
     with (
         load.labcue(Path("serve").absolute(), **changed) as serving,
-        httpx.Client(base_url=f"http://127.0.0.1:{serving.port}", trust_env=False) as client,
+        httpx2.Client(base_url=f"http://127.0.0.1:{serving.port}", trust_env=False) as client,
     ):
         [card] = shown(call(client, "iron", prefetch=prefetch))
     written(f'[fhir]\nurl = "{server.url}"', "labcue.toml")

@@ -2,7 +2,7 @@ import json
 import re
 import subprocess
 
-import httpx
+import httpx2
 import pytest
 
 from tests.support.outside import LABCUE, ROOT, labcue
@@ -81,7 +81,7 @@ def test_the_saved_demo_call_works_against_serve_and_its_log_names_no_patient(tm
         try:
             url = re.search(r"http://\S+", server.stderr.readline())[0]
             body = (tmp_path / "calls/diabetic-ckd-kidney.json").read_bytes()
-            response = httpx.post(
+            response = httpx2.post(
                 f"{url}/kidney", content=body, headers={"Content-Type": "application/json"}, trust_env=False, timeout=60
             )
         finally:

@@ -1,6 +1,6 @@
 import asyncio
 
-import httpx
+import httpx2
 import pytest
 
 from labcue.connectors.fhir import client
@@ -14,7 +14,7 @@ BASE = "https://ehr.example/fhir"
 
 def page(*resources, next=None, **options):
     links = [{"relation": "next", "url": next}] if next else []
-    return httpx.Response(200, json=bundle(*resources, type="searchset", link=links), **options)
+    return httpx2.Response(200, json=bundle(*resources, type="searchset", link=links), **options)
 
 
 class Server:
@@ -27,7 +27,7 @@ class Server:
         return asyncio.run(self._search())
 
     async def _search(self):
-        async with http_client(httpx.MockTransport(self._answer)) as http:
+        async with http_client(httpx2.MockTransport(self._answer)) as http:
             fhir = client.FhirClient(http, BASE, Bearer("t0ken"), self._sleep)
             return [item.id async for document in fhir.pages("Observation?patient=p1") for item in document.items]
 
@@ -36,7 +36,7 @@ class Server:
         answer = self.answers[min(len(self.requests), len(self.answers)) - 1]
         if isinstance(answer, Exception):
             raise answer
-        return httpx.Response(answer.status_code, headers=answer.headers, content=answer.content)
+        return httpx2.Response(answer.status_code, headers=answer.headers, content=answer.content)
 
     async def _sleep(self, seconds):
         self.waits.append(seconds)
@@ -53,7 +53,7 @@ def test_a_search_goes_on_through_an_empty_page():
     ["https://other.example/fhir", "http://ehr.example/fhir", "https://ehr.example:8443/fhir", "//other.example/x"],
 )
 def test_the_token_follows_no_link_or_redirect_to_another_origin(elsewhere):
-    for answer in (page(next=elsewhere), httpx.Response(302, headers={"Location": elsewhere})):
+    for answer in (page(next=elsewhere), httpx2.Response(302, headers={"Location": elsewhere})):
         server = Server(answer)
         with pytest.raises(FetchError, match="another origin"):
             server.search()
@@ -62,7 +62,7 @@ def test_the_token_follows_no_link_or_redirect_to_another_origin(elsewhere):
 
 def test_a_passing_failure_is_tried_again_after_the_wait_that_the_server_asks():
     server = Server(
-        httpx.Response(429, headers={"Retry-After": "7"}), httpx.ConnectError(""), page(lab("wbc", 7, id="a"))
+        httpx2.Response(429, headers={"Retry-After": "7"}), httpx2.ConnectError(""), page(lab("wbc", 7, id="a"))
     )
     assert server.search() == ["a"]
     assert 7 in server.waits
@@ -71,14 +71,14 @@ def test_a_passing_failure_is_tried_again_after_the_wait_that_the_server_asks():
 @pytest.mark.parametrize(
     ("answer", "cause", "requests"),
     [
-        (httpx.Response(503), "answered 503", 3),
-        (httpx.Response(400, json=FAILURE), "answered 400", 1),
-        (httpx.Response(401), "answered 401", 1),
-        (httpx.Response(200, text="<html>Sign in</html>"), "not JSON", 1),
-        (httpx.Response(200, json=FAILURE), "reports a failure", 1),
+        (httpx2.Response(503), "answered 503", 3),
+        (httpx2.Response(400, json=FAILURE), "answered 400", 1),
+        (httpx2.Response(401), "answered 401", 1),
+        (httpx2.Response(200, text="<html>Sign in</html>"), "not JSON", 1),
+        (httpx2.Response(200, json=FAILURE), "reports a failure", 1),
         (page(lab("wbc", 7), FAILURE), "reports a failure", 1),
         (page(next=f"{BASE}/Observation?patient=p1"), "loop", 1),
-        (httpx.ReadTimeout(f"{BASE}/Observation?patient=p1"), "could not be reached", 3),
+        (httpx2.ReadTimeout(f"{BASE}/Observation?patient=p1"), "could not be reached", 3),
     ],
 )
 def test_a_failed_search_is_an_error_and_never_an_empty_answer(answer, cause, requests):

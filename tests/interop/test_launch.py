@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from urllib.parse import urlencode
 
-import httpx
+import httpx2
 import pytest
 from fastapi import FastAPI
 from fastapi.responses import HTMLResponse
@@ -57,12 +57,12 @@ def test_a_patients_own_launch_and_an_unknown_server_are_refused(ward, browser_p
     browser_page.goto(ward.launch("p1"))
     sign_in(browser_page, "portal")
     expect(browser_page.get_by_role("alert")).to_contain_text("for clinicians")
-    assert httpx.get(f"{ward.url}/launch?launch=p1&iss={ward.ehr}", trust_env=False).status_code == 400
+    assert httpx2.get(f"{ward.url}/launch?launch=p1&iss={ward.ehr}", trust_env=False).status_code == 400
 
 
 def test_a_clinicians_card_has_the_link_that_launches_it(ward):
     context = {"patientId": "p1", "userId": "Practitioner/1"}
     access = {"fhirServer": ward.server.url, "fhirAuthorization": {"access_token": "t"}}
     call = {"hook": "patient-view", "hookInstance": "1", "context": context, **access}
-    [card] = httpx.post(f"{ward.url}/cds-services/labs", json=call, trust_env=False).json()["cards"]
+    [card] = httpx2.post(f"{ward.url}/cds-services/labs", json=call, trust_env=False).json()["cards"]
     assert card["links"] == [{"label": "Trends and reasons", "url": f"{ward.url}/launch", "type": "smart"}]

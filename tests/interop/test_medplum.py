@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-import httpx
+import httpx2
 import pytest
 
 from labcue.cli.demo.patients import PATIENTS
@@ -18,7 +18,7 @@ from tests.support.resources import NOW
 
 @pytest.fixture(scope="module")
 def medplum():
-    with node_server("server.mjs") as url, httpx.Client(base_url=url, trust_env=False, timeout=60) as http:
+    with node_server("server.mjs") as url, httpx2.Client(base_url=url, trust_env=False, timeout=60) as http:
         for resource in (resource for sample in PATIENTS for resource in sample.resources(NOW)):
             http.put(f"/{resource['resourceType']}/{resource['id']}", json=resource).raise_for_status()
         yield url

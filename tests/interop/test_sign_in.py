@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-import httpx
+import httpx2
 import pytest
 from playwright.sync_api import expect
 
@@ -27,7 +27,7 @@ def test_only_the_allowed_group_gets_past_the_provider_to_the_page_asked_for(war
     expect(ward.open(browser_page, "/patients/p1").locator("#cards")).to_contain_text("Potassium 7.1")
     trail = [(entry["action"], entry["user"]) for entry in ward.audit]
     assert trail == [("refused", "porter"), ("sign-in", "nurse"), ("view-patient", "nurse")]
-    with httpx.Client(base_url=ward.url, trust_env=False) as elsewhere:
+    with httpx2.Client(base_url=ward.url, trust_env=False) as elsewhere:
         assert elsewhere.get("/").status_code == 303
         assert elsewhere.get("/callback?code=theirs&state=theirs").status_code == 400
 
@@ -40,7 +40,7 @@ def test_signing_out_ends_the_cookie_the_other_tabs_and_the_providers_session(wa
     assert [name for name in cookies if name.startswith("labcue-")] == []
     page.get_by_role("button", name="Sign out").click()
     expect(other.locator("body")).not_to_contain_text("Name p1", timeout=5000)
-    assert httpx.get(ward.url, cookies=cookies, headers={"X-Refresh": "idle"}, trust_env=False).status_code == 401
+    assert httpx2.get(ward.url, cookies=cookies, headers={"X-Refresh": "idle"}, trust_env=False).status_code == 401
     # Also if the user leaves the provider's question unanswered, the next person must sign in.
     expect(page.get_by_role("button", name="Yes, sign me out")).to_be_visible()
     page.go_back()

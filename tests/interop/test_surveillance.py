@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-import httpx
+import httpx2
 import pytest
 
 from tests.support.node import assert_valid_fhir, node_server
@@ -12,7 +12,7 @@ from tests.support.watching import OLDER, Watching
 
 
 def test_an_alert_from_medplums_feed_is_written_back_once_and_taken_back_with_its_result():
-    with node_server("server.mjs") as url, httpx.Client(base_url=url, trust_env=False, timeout=60) as http:
+    with node_server("server.mjs") as url, httpx2.Client(base_url=url, trust_env=False, timeout=60) as http:
         watch = Watching(server := Medplum(url, http))
         watch.options["notify"] = {"write_back": True}
         results = count(SEPTIC, hours=(NOW - server.clock()) / timedelta(hours=1) + 1)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-import httpx
+import httpx2
 from playwright.sync_api import expect
 
 from labcue.cds.database import list_log
@@ -52,7 +52,7 @@ def test_an_override_shows_on_the_patients_page_with_its_reason(ward, browser_pa
     ward.start()
     access = {"fhirServer": ward.server.url, "fhirAuthorization": {"access_token": "t"}}
     call = {"hook": "patient-view", "hookInstance": "1", "context": {"patientId": "p1", "userId": "Practitioner/7"}}
-    with httpx.Client(base_url=f"{ward.url}/cds-services", trust_env=False) as ehr:
+    with httpx2.Client(base_url=f"{ward.url}/cds-services", trust_env=False) as ehr:
         [card] = ehr.post("/labs", json=call | access).json()["cards"]
         reply = {"card": card["uuid"], "outcome": "overridden", "outcomeTimestamp": ward.ago(seconds=0)}
         why = {"overrideReason": {"reason": {"code": "wrong-data"}, "userComment": "Drip arm"}}

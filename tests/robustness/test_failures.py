@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-import httpx
+import httpx2
 import psutil
 import pytest
 
@@ -45,7 +45,7 @@ def watcher(server, receiver):
 
 
 def is_ready(running):
-    return httpx.get(f"http://127.0.0.1:{running.port}/readyz", trust_env=False).is_success
+    return httpx2.get(f"http://127.0.0.1:{running.port}/readyz", trust_env=False).is_success
 
 
 @pytest.mark.slow
@@ -127,7 +127,7 @@ def test_no_worker_takes_a_used_forged_expired_or_unsigned_token(tmp_path):
                 paused.resume()
             # So that none is paused in the middle of a write.
             assert eventually(lambda: len(run("cards", "--format", "jsonl").stdout.splitlines()) == len(statuses) + 1)
-        scraped = httpx.get(f"http://127.0.0.1:{server.port}/metrics", trust_env=False).text
+        scraped = httpx2.get(f"http://127.0.0.1:{server.port}/metrics", trust_env=False).text
     assert statuses == [[200, 401, 401, 401, 200], [401, 401, 401, 401, 200]]
     assert 'labcue_request_seconds_count{status="401"} 7.0' in scraped
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import count as counter
 from pathlib import Path
 
-import httpx
+import httpx2
 import openpyxl
 import pytest
 from fastapi import FastAPI, Response
@@ -99,7 +99,7 @@ def test_a_call_or_an_answer_past_a_limit_is_refused_and_the_server_goes_on():
         settings = f"[fhir]\ntimeout_seconds = 60\nallowed = {json.dumps([f'{fhir}/{kind}' for kind in ANSWERS])}"
         with (
             load.labcue(Path("server").absolute(), settings=settings, preexec_fn=capped) as server,
-            httpx.Client(base_url=f"http://127.0.0.1:{server.port}/cds-services", trust_env=False, timeout=90) as http,
+            httpx2.Client(base_url=f"http://127.0.0.1:{server.port}/cds-services", trust_env=False, timeout=90) as http,
         ):
             rest = dict.fromkeys(["otherLabs", "pregnancy", "conditions", "encounters", "orders"])
             for kind, message in ANSWERS.items():

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from uuid import uuid4
 
-import httpx
+import httpx2
 
 from tests.support.resources import NOW, bundle, flat
 
@@ -30,7 +30,7 @@ class Ehr:
         """Runs the templates of discovery. Unless `whole`, a search stops at its first page."""
         entry = next(entry for entry in labcue.get("/cds-services").json()["services"] if entry["id"] == service)
         filled = {}
-        with httpx.Client(headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False) as http:
+        with httpx2.Client(headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False) as http:
             for key, template in entry["prefetch"].items():
                 pages = [http.get(f"{self.url}/{template.replace('{{context.patientId}}', patient)}").json()]
                 while whole and (link := _next(pages[-1])):

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
-import httpx
+import httpx2
 
 from labcue.cds.app import create_app
 from labcue.cds.catalog import Catalog
@@ -46,7 +46,7 @@ class Ward:
         self.url = f"http://{host}:{self._port}"
         issuer = stack.enter_context(node_server("provider.mjs", self.url, *["smart"] * smart))
         fhir = stack.enter_context(node_server("server.mjs", "0", issuer))
-        self.http = stack.enter_context(httpx.Client(base_url=fhir, trust_env=False, timeout=60))
+        self.http = stack.enter_context(httpx2.Client(base_url=fhir, trust_env=False, timeout=60))
         self.server = Medplum(fhir, self.http)
         self.watch = Watching(self.server)
         oidc = {"issuer": issuer, "client_id": "labcue", "client_secret": "a secret: with odd+signs"}

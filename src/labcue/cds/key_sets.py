@@ -5,7 +5,7 @@ import json
 from math import inf
 from pathlib import Path
 
-import httpx
+import httpx2
 from joserfc.errors import JoseError
 from joserfc.jwk import KeySet
 
@@ -17,7 +17,7 @@ KEYS_LAST = 600
 KEYS_ASKED_AT_MOST_EVERY = 10
 KEYS_TIMEOUT = 5
 
-UNREADABLE = (JoseError, httpx.InvalidURL, ValueError, TypeError, KeyError, AttributeError, RecursionError)
+UNREADABLE = (JoseError, httpx2.InvalidURL, ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 
 class KeysUnavailable(LabcueError):
@@ -27,7 +27,7 @@ class KeysUnavailable(LabcueError):
 class Keys:
     """An issuer's key set. It is fetched again for an unknown `kid`, so that keys can rotate."""
 
-    def __init__(self, url: object | None, file: Path | None, http: httpx.AsyncClient) -> None:
+    def __init__(self, url: object | None, file: Path | None, http: httpx2.AsyncClient) -> None:
         self._url, self._http = url, http
         self._lock = asyncio.Lock()
         self._asked = self._fetched = -inf
@@ -48,7 +48,7 @@ class Keys:
                     async with asyncio.timeout(KEYS_TIMEOUT), self._http.stream("GET", str(self._url)) as response:
                         keys = json.loads(await read_body(response.raise_for_status()))
                     self._set, self._fetched = KeySet.import_key_set(keys), now
-                except (httpx.HTTPError, FetchError, TimeoutError, *UNREADABLE) as error:
+                except (httpx2.HTTPError, FetchError, TimeoutError, *UNREADABLE) as error:
                     raise KeysUnavailable(f"an issuer's keys cannot be fetched ({type(error).__name__})") from None
         if now - self._fetched >= KEYS_LAST:
             raise KeysUnavailable("an issuer's keys could not be fetched")

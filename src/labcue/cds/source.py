@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from math import inf
 
-import httpx
+import httpx2
 
 from labcue.cds.settings import Settings
 from labcue.connectors.fhir.client import FhirClient, Limits
@@ -17,7 +17,7 @@ from labcue.errors import SettingsError
 ATTEMPTS, MAX_PAGES = 5, 5000
 
 
-def site_client(settings: Settings, transport: httpx.AsyncBaseTransport | None = None) -> httpx.AsyncClient:
+def site_client(settings: Settings, transport: httpx2.AsyncBaseTransport | None = None) -> httpx2.AsyncClient:
     """An HTTP client with the site's certificates, and with its headers for `fhir.url`."""
     fhir, own_header = settings.fhir, settings.site.quirks.client_id_header
     headers = {own_header: fhir.auth.client_id} if own_header and fhir.auth and fhir.auth.client_id else {}
@@ -26,7 +26,7 @@ def site_client(settings: Settings, transport: httpx.AsyncBaseTransport | None =
 
 
 def fhir_source(
-    settings: Settings, http: httpx.AsyncClient, clock: Callable[[], datetime], attempts: int = ATTEMPTS
+    settings: Settings, http: httpx2.AsyncClient, clock: Callable[[], datetime], attempts: int = ATTEMPTS
 ) -> FhirSource:
     if not (url := settings.fhir.url):
         raise SettingsError("fhir.url (or LABCUE_FHIR__URL) must name the FHIR server to watch")
@@ -37,8 +37,8 @@ def fhir_source(
 
 
 def credentials(
-    settings: Settings, url: str, http: httpx.AsyncClient, clock: Callable[[], datetime]
-) -> httpx.Auth | None:
+    settings: Settings, url: str, http: httpx2.AsyncClient, clock: Callable[[], datetime]
+) -> httpx2.Auth | None:
     if (auth := settings.fhir.auth) is None:
         return None
     if auth.client_id and (proof := auth.client_secret.get_secret_value() if auth.client_secret else auth.key):
@@ -46,5 +46,5 @@ def credentials(
         scope = auth.scope or settings.site.quirks.scope.format(url=url, types=types)
         return ClientCredentials(http, url, auth.client_id, proof, scope, auth.token_url, clock)
     if auth.username and auth.password:
-        return httpx.BasicAuth(auth.username, auth.password.get_secret_value())
+        return httpx2.BasicAuth(auth.username, auth.password.get_secret_value())
     return Bearer(auth.token.get_secret_value()) if auth.token else None

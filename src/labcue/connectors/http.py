@@ -10,7 +10,7 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 from urllib.parse import urljoin
 
-import httpx
+import httpx2
 
 from labcue.connectors.sizes import read_whole
 from labcue.errors import FetchError, TooLarge, TransientError
@@ -21,27 +21,27 @@ CAUSES: dict[type[BaseException], str] = {
     ssl.SSLCertVerificationError: "its certificate is not trusted, or is not for this name: see network.ca_file",
     ssl.SSLError: "TLS failed: it may want network.client_certificate, or may not speak https",
     socket.gaierror: "its name is unknown: check the URL, or set HTTPS_PROXY",
-    httpx.ProxyError: "the proxy refused: see HTTPS_PROXY and NO_PROXY",
+    httpx2.ProxyError: "the proxy refused: see HTTPS_PROXY and NO_PROXY",
     **dict.fromkeys(
-        [httpx.ReadError, httpx.RemoteProtocolError], "it hung up, as one does that wants network.client_certificate"
+        [httpx2.ReadError, httpx2.RemoteProtocolError], "it hung up, as one does that wants network.client_certificate"
     ),
     ConnectionRefusedError: "nothing listens on that port",
 }
 
 
 def http_client(
-    transport: httpx.AsyncBaseTransport | None = None,
+    transport: httpx2.AsyncBaseTransport | None = None,
     tls: ssl.SSLContext | None = None,
     headers: Mapping[str, Mapping[str, str]] | None = None,
-) -> httpx.AsyncClient:
+) -> httpx2.AsyncClient:
     """`headers` has, for a server's URL, the headers that every request to its origin gets."""
-    by_server = [(httpx.URL(url), its) for url, its in (headers or {}).items() if its]
+    by_server = [(httpx2.URL(url), its) for url, its in (headers or {}).items() if its]
 
-    async def add_headers(request: httpx.Request) -> None:
+    async def add_headers(request: httpx2.Request) -> None:
         for server, its in by_server:
             request.headers.update(its if same_origin(request.url, server) else {})
 
-    return httpx.AsyncClient(
+    return httpx2.AsyncClient(
         transport=transport,
         verify=tls or True,
         # One client serves every call, and a session cookie would carry one caller's rights to the next.
@@ -64,8 +64,12 @@ def why_unreached(error: BaseException) -> str:
 
 @asynccontextmanager
 async def open_response(
-    http: httpx.AsyncClient, method: str, url: httpx.URL, auth_for: Callable[[httpx.URL], httpx.Auth], **options: Any
-) -> AsyncIterator[httpx.Response]:
+    http: httpx2.AsyncClient,
+    method: str,
+    url: httpx2.URL,
+    auth_for: Callable[[httpx2.URL], httpx2.Auth],
+    **options: Any,
+) -> AsyncIterator[httpx2.Response]:
     """Follows redirects, but never those of a write.
 
     `auth_for` gives the credentials for each address on the way, or raises FetchError if it must not be called.
@@ -77,34 +81,34 @@ async def open_response(
                     yield response
                     return
                 url = joined(url, response.headers["Location"])
-    except (httpx.HTTPError, ssl.SSLError) as error:
+    except (httpx2.HTTPError, ssl.SSLError) as error:
         raise TransientError(f"the server could not be reached ({why_unreached(error)})") from None
     raise FetchError("the server redirects too often")
 
 
-def chunks(response: httpx.Response) -> AsyncIterator[bytes]:
-    """Accepts no compression but gzip: httpx decompresses each chunk whole, and other formats can grow to any size."""
+def chunks(response: httpx2.Response) -> AsyncIterator[bytes]:
+    """Accepts no compression but gzip: httpx2 decompresses each chunk whole, and other formats can grow to any size."""
     if response.headers.get("Content-Encoding", "gzip").lower() not in ("gzip", "identity"):
         raise FetchError("the server's answer is packed in a way that was not asked for")
     return response.aiter_bytes()
 
 
-async def read_body(response: httpx.Response) -> bytes:
+async def read_body(response: httpx2.Response) -> bytes:
     try:
         return await read_whole(chunks(response))
     except TooLarge as error:
         raise FetchError(f"in the server's answer, {error}") from None
 
 
-def joined(url: httpx.URL, link: str) -> httpx.URL:
+def joined(url: httpx2.URL, link: str) -> httpx2.URL:
     try:
         # URL.join would parse a long search twice.
-        return httpx.URL(urljoin(str(url), link))
-    except (httpx.InvalidURL, ValueError):
+        return httpx2.URL(urljoin(str(url), link))
+    except (httpx2.InvalidURL, ValueError):
         raise FetchError("a link is not a URL") from None
 
 
-def same_origin(url: httpx.URL, base: httpx.URL) -> bool:
+def same_origin(url: httpx2.URL, base: httpx2.URL) -> bool:
     return not url.userinfo and (url.scheme, url.host, url.port) == (base.scheme, base.host, base.port)
 
 
@@ -116,7 +120,7 @@ def header_date(text: str) -> datetime | None:
     return date if date.tzinfo else None
 
 
-def retry_after(headers: httpx.Headers) -> float:
+def retry_after(headers: httpx2.Headers) -> float:
     """The seconds that Retry-After asks for, an hour at most. A date in it is read against the server's own clock."""
     value = headers.get("Retry-After", "")
     until, now = header_date(value), header_date(headers.get("Date", ""))

@@ -1,7 +1,7 @@
 import asyncio
 import json
 
-import httpx
+import httpx2
 import pytest
 
 from tests.support.hooks import call, request, shown, topics
@@ -110,7 +110,7 @@ def test_a_server_that_never_answers_is_412(serve, ehr):
     async def hang(request):
         await asyncio.Event().wait()
 
-    labcue = serve(fhir={"allowed": [ehr.url], "timeout_seconds": 0.1}, transport=httpx.MockTransport(hang))
+    labcue = serve(fhir={"allowed": [ehr.url], "timeout_seconds": 0.1}, transport=httpx2.MockTransport(hang))
     response = call(labcue, "sepsis", **ehr.access)
     assert (response.status_code, "did not answer" in response.text) == (412, True)
 

@@ -2,7 +2,7 @@ import json
 from datetime import timedelta
 from functools import partial
 
-import httpx
+import httpx2
 import pytest
 from joserfc.jwk import ECKey, KeySet, OctKey
 
@@ -29,7 +29,9 @@ class KeyServer:
 
     def answer(self, request):
         self.asked.append(str(request.url))
-        return httpx.Response(200, json=KeySet(self.keys).as_dict(private=False)) if self.keys else httpx.Response(500)
+        return (
+            httpx2.Response(200, json=KeySet(self.keys).as_dict(private=False)) if self.keys else httpx2.Response(500)
+        )
 
 
 @pytest.fixture
@@ -42,7 +44,7 @@ def guarded(serve, keys):
     return lambda **client: serve(
         trust=[{"issuer": ISSUER, "jwks_url": JWKS} | client],
         server={"public_url": PUBLIC},
-        transport=httpx.MockTransport(keys.answer),
+        transport=httpx2.MockTransport(keys.answer),
         clock=lambda: keys.now,
     )
 

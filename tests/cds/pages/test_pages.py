@@ -1,6 +1,6 @@
 import re
 
-import httpx
+import httpx2
 import pytest
 from playwright.sync_api import expect
 
@@ -44,7 +44,7 @@ def on_ward(name, subject):
 def test_no_page_opens_without_a_sign_in(pages, watch, path):
     watch.draw()
     watch.poll()
-    response = httpx.get(f"{pages.base_url}{path}", trust_env=False)
+    response = httpx2.get(f"{pages.base_url}{path}", trust_env=False)
     assert (response.status_code, "WBC" in response.text) == (401, False)
 
 

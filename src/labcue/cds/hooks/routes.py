@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-import httpx
+import httpx2
 import msgspec
 from fastapi import HTTPException, Request, Response
 from starlette.routing import Route
@@ -35,7 +35,7 @@ WORK_SECONDS = 10
 def hook_routes(
     settings: Settings,
     catalog: Catalog,
-    http: httpx.AsyncClient,
+    http: httpx2.AsyncClient,
     journal: Journal,
     clock: Callable[[], datetime],
     public_url: str,

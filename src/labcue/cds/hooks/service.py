@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 from uuid import uuid4
 
-import httpx
+import httpx2
 from msgspec import Raw, json
 from msgspec.structs import replace
 
@@ -54,7 +54,7 @@ class HookService:
         id: ServiceId,
         catalog: Catalog,
         settings: Settings,
-        http: httpx.AsyncClient,
+        http: httpx2.AsyncClient,
         journal: Journal,
         pages: PageUrls,
     ) -> None:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
-import httpx
+import httpx2
 from joserfc import jws, jwt
 
 from labcue.cds.database.used_tokens import UsedTokens
@@ -24,7 +24,11 @@ class Untrusted(LabcueError):
 
 class Trust:
     def __init__(
-        self, clients: Sequence[TrustedClient], http: httpx.AsyncClient, used: UsedTokens, clock: Callable[[], datetime]
+        self,
+        clients: Sequence[TrustedClient],
+        http: httpx2.AsyncClient,
+        used: UsedTokens,
+        clock: Callable[[], datetime],
     ) -> None:
         self._clients = {client.issuer: (client, Keys(client.jwks_url, client.jwks_file, http)) for client in clients}
         self._used, self._clock = used, clock
@@ -51,7 +55,7 @@ class Trust:
         if str(header.get("typ")).upper() != "JWT" or not header.get("kid"):
             raise Untrusted("the header lacks typ or kid")
         # Keys come only from where the settings say. A jku is compared, never followed.
-        if client.jwks_url and "jku" in header and httpx.URL(header["jku"]) != httpx.URL(str(client.jwks_url)):
+        if client.jwks_url and "jku" in header and httpx2.URL(header["jku"]) != httpx2.URL(str(client.jwks_url)):
             raise Untrusted("jku is not the configured jwks_url")
 
         now = self._clock().timestamp()

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime
 from uuid import UUID
 
-import httpx
+import httpx2
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
@@ -32,7 +32,7 @@ def pages_app(
     settings: Settings,
     catalog: Catalog,
     store: Store,
-    http: httpx.AsyncClient,
+    http: httpx2.AsyncClient,
     clock: Callable[[], datetime],
     url: str,
     token: str | None,

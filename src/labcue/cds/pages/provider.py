@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, get_args
 
-import httpx
+import httpx2
 from pydantic import SecretStr
 
 from labcue.cds.key_sets import UNREADABLE
@@ -28,7 +28,7 @@ class SignInError(LabcueError):
 class Provider:
     def __init__(
         self,
-        http: httpx.AsyncClient,
+        http: httpx2.AsyncClient,
         tls: ssl.SSLContext,
         discovery: str,
         client_id: str,
@@ -89,10 +89,9 @@ class Provider:
 
 @contextmanager
 def _failing_as(sentence: str) -> Iterator[None]:
-    import httpx2
     from authlib.common.errors import AuthlibBaseError
 
     try:
         yield
-    except (AuthlibBaseError, httpx.HTTPError, httpx2.HTTPError, TimeoutError, *UNREADABLE) as error:
+    except (AuthlibBaseError, httpx2.HTTPError, TimeoutError, *UNREADABLE) as error:
         raise SignInError(f"{sentence} ({why_unreached(error)}).") from None

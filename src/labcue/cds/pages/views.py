@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-import httpx
+import httpx2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from sqlalchemy import ColumnElement, Connection
@@ -44,7 +44,7 @@ class Views:
     settings: Settings
     catalog: Catalog
     store: Store
-    http: httpx.AsyncClient
+    http: httpx2.AsyncClient
     clock: Callable[[], datetime]
     url: str
 

@@ -13,7 +13,7 @@ from email.message import EmailMessage
 from email.utils import format_datetime
 from functools import partial
 
-import httpx
+import httpx2
 from pydantic import SecretStr
 
 from labcue.cds.database.alert_log import ANOTHER
@@ -59,7 +59,7 @@ class Undeliverable(FetchError):
 
 
 def channels_of(
-    settings: Settings, fhir: FhirClient, http: httpx.AsyncClient, clock: Callable[[], datetime], pages_url: str | None
+    settings: Settings, fhir: FhirClient, http: httpx2.AsyncClient, clock: Callable[[], datetime], pages_url: str | None
 ) -> dict[str, Channel]:
     notify, found = settings.notify, dict[str, Channel]()
     for name, to in notify.destinations.items():
@@ -77,7 +77,7 @@ def channels_of(
 
 
 async def _post(
-    webhook: Webhook, http: httpx.AsyncClient, pages_url: str | None, clock: Callable[[], datetime], event: Json
+    webhook: Webhook, http: httpx2.AsyncClient, pages_url: str | None, clock: Callable[[], datetime], event: Json
 ) -> None:
     """The request is signed as the Standard Webhooks specification has it."""
     body = json.dumps(event | {"url": pages_url and f"{pages_url}/alerts/{event['alert']}"})
@@ -94,7 +94,7 @@ async def _post(
             if not response.is_success:
                 message, is_gone = f"the receiver answered {response.status_code}", response.status_code == 410
                 raise PutOff(message, GONE_FOR if is_gone else retry_after(response.headers), holds_all=not is_gone)
-    except httpx.HTTPError as error:
+    except httpx2.HTTPError as error:
         raise FetchError(f"the receiver could not be reached ({why_unreached(error)})") from None
 
 

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from uuid import uuid4
 
-import httpx
+import httpx2
 from sqlalchemy import Connection
 
 from labcue.cds import failures, jobs
@@ -51,7 +51,7 @@ class Watcher:
         self,
         settings: Settings,
         catalog: Catalog,
-        http: httpx.AsyncClient,
+        http: httpx2.AsyncClient,
         clock: Callable[[], datetime],
         pages_url: str | None,
     ) -> None:

@@ -36,7 +36,7 @@ class _AsJson(logging.Formatter):
 
 
 def start_log(settings: Log) -> None:
-    # Only our own logger: httpx's would print URLs, which hold patient ids.
+    # Only our own logger: httpx2's would print URLs, which hold patient ids.
     handler = logging.StreamHandler()
     as_text = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
     handler.setFormatter(_AsJson() if settings.format == "json" else as_text)
@@ -110,7 +110,11 @@ def _app(settings: Settings, catalog: Catalog, options: dict[str, Any]) -> "ASGI
     app = create_app(settings, catalog, clock=clock, **options)
     # Switch threads often, so that a small request is not held up by a thread that is reading a large chart.
     sys.setswitchinterval(0.001)
-    # Keep the garbage collector from scanning what was loaded at the start, or running several times for one chart.
+    settle_garbage_collector()
+    return app
+
+
+def settle_garbage_collector() -> None:
+    """Keeps it from scanning what was loaded at the start, or running several times for one chart."""
     gc.freeze()
     gc.set_threshold(20_000)
-    return app

@@ -58,6 +58,7 @@ async def _run_now(settings: Settings, *, poll: bool, sweep: bool) -> list[str]:
         watcher = Watcher(
             settings, current_catalog(settings), http, clock, settings.pages.url or settings.server.public_url
         )
+        serving.settle_garbage_collector()
         try:
             if sweep and not watcher.sweep.group:
                 raise SettingsError("--sweep needs sweep.patients or sweep.patients_file")

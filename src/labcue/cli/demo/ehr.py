@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from uuid import NAMESPACE_URL, uuid4, uuid5
 
-import httpx
+import httpx2
 
 from labcue.cli.demo.patients import DRAWS_TO_SEND, PATIENTS, TURNAROUND, drug, observation
 from labcue.json_object import Json
@@ -19,7 +19,7 @@ TOKEN = "demo-token"
 class Ehr:
     url: str
     service_url: str
-    http: httpx.Client
+    http: httpx2.Client
     clock: Callable[[], datetime]
     # When the demo started. The patients' dates count back from this time.
     opened: datetime
@@ -70,7 +70,7 @@ class Ehr:
         }
 
     def open_chart(self, patient: str, draft: str | None = None) -> dict[str, list[Json]]:
-        """Returns each service's cards. Like `accept` and `override`, it raises httpx.HTTPError if a service fails."""
+        """Returns each service's cards. Like `accept` and `override`, it raises httpx2.HTTPError if a service fails."""
         return {id: self._post(id, call)["cards"] for id, call in self.calls(patient, draft).items()}
 
     def accept(self, patient: str, service: str, card: Json, suggestion: Json) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC
 from typing import Any, Literal, NamedTuple
 
-import httpx
+import httpx2
 from fastapi import APIRouter, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -59,7 +59,7 @@ def page_routes(ehr: Ehr) -> APIRouter:
             shown.update(
                 {c["uuid"]: ShownCard(sample.id, service, c) for service, cards in answers.items() for c in cards}
             )
-        except httpx.HTTPError:
+        except httpx2.HTTPError:
             answers = None
         own = [r for r in ehr.resources() if r.get("subject", {}).get("reference") == f"Patient/{sample.id}"]
         results = [r for r in own if r["resourceType"] == "Observation" and r["status"] == "final"]
@@ -88,7 +88,7 @@ def page_routes(ehr: Ehr) -> APIRouter:
         patient, service, card = shown[uuid]
         try:
             act(patient, service, card, card[key][n])
-        except httpx.HTTPError:
+        except httpx2.HTTPError:
             outcome = "failed"
         return RedirectResponse(f"/?patient={patient}&done={outcome}", 303)
 

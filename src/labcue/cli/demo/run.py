@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
-import httpx
+import httpx2
 from fastapi import FastAPI
 from pydantic import SecretStr
 
@@ -29,7 +29,7 @@ def running_demo(settings: Settings, port: int, clock: Callable[[], datetime], *
     with (
         listen("127.0.0.1", port) as ehr_socket,
         listen("127.0.0.1", 0) as service_socket,
-        httpx.Client(trust_env=False, timeout=30) as http,
+        httpx2.Client(trust_env=False, timeout=30) as http,
         tempfile.TemporaryDirectory(prefix="labcue-demo-") as scratch,
     ):
         token = secrets.token_urlsafe(24) if live else None

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import httpx
+import httpx2
 import msgspec
 
 from labcue.connectors.fhir.bundles import read_document
@@ -59,17 +59,17 @@ class Manifest(msgspec.Struct):
 class Export:
     def __init__(
         self,
-        http: httpx.AsyncClient,
+        http: httpx2.AsyncClient,
         base: str,
-        auth: httpx.Auth | None,
+        auth: httpx2.Auth | None,
         folder: Path,
         say: Callable[[str], None],
         sleep: Sleep = asyncio.sleep,
         file_origins: Collection[str] = (),
     ) -> None:
         """`file_origins` get the token too."""
-        self._homes = [httpx.URL(url) for url in (base, *file_origins)]
-        self._http, self._base, self._auth = http, httpx.URL(base + "/"), auth
+        self._homes = [httpx2.URL(url) for url in (base, *file_origins)]
+        self._http, self._base, self._auth = http, httpx2.URL(base + "/"), auth
         self._folder, self._report, self._sleep = folder, say, sleep
 
     async def run(self, request: str, *, accept_errors: bool) -> int:
@@ -112,20 +112,20 @@ class Export:
         finally:
             await self._delete(status)
 
-    async def _delete(self, status: httpx.URL) -> None:
+    async def _delete(self, status: httpx2.URL) -> None:
         """Some servers allow one job at a time."""
         with suppress(FetchError):
             async with self._open("DELETE", status):
                 pass
 
-    async def _job(self, request: httpx.URL) -> httpx.URL:
+    async def _job(self, request: httpx2.URL) -> httpx2.URL:
         state = self._folder / UNFINISHED
         begun = json.loads(state.read_bytes()) if state.exists() else None
         if begun and begun["request"]:
             if begun["request"] != str(request):
                 raise SettingsError(f"{self._folder} holds part of another export: {begun['request']}")
             self._report("Going on with the export that was begun")
-            return httpx.URL(begun["status"])
+            return httpx2.URL(begun["status"])
         if begun:
             for path in [*self._folder.glob("*.ndjson"), *self._folder.glob(f"{PROBLEMS}/*.ndjson")]:
                 path.unlink()
@@ -137,7 +137,7 @@ class Export:
         draft.replace(state)
         return status
 
-    async def _start(self, request: httpx.URL) -> httpx.URL:
+    async def _start(self, request: httpx2.URL) -> httpx2.URL:
         try:
             return await self._retried(self._kick_off, request)
         except FetchError as error:
@@ -148,7 +148,7 @@ class Export:
         self._report(f"Asking again without {', '.join(sorted({*types} - {*kept}))}. Name ICUs in site.icu_locations")
         return await self._retried(self._kick_off, request.copy_set_param("_type", ",".join(kept)))
 
-    async def _kick_off(self, request: httpx.URL) -> httpx.URL:
+    async def _kick_off(self, request: httpx2.URL) -> httpx2.URL:
         async with self._open(
             "GET", request, Prefer="respond-async, handling=lenient", Accept="application/fhir+json"
         ) as response:
@@ -156,7 +156,7 @@ class Export:
                 raise FetchError("the server did not start an export; it may not support Bulk FHIR")
             return joined(request, response.headers["Content-Location"])
 
-    async def _manifests(self, status: httpx.URL) -> list[Manifest]:
+    async def _manifests(self, status: httpx2.URL) -> list[Manifest]:
         pages, url, polls = list[Manifest](), status, 0
         while len(pages) < MAX_PAGES:
             found = await self._retried(self._poll, url)
@@ -170,7 +170,7 @@ class Export:
                 polls += 1
         raise FetchError(f"the export's manifest has more than {MAX_PAGES} pages")
 
-    async def _poll(self, url: httpx.URL) -> Manifest | float:
+    async def _poll(self, url: httpx2.URL) -> Manifest | float:
         """Returns the manifest, or the seconds that the server asks us to wait."""
         async with self._open("GET", url, Accept="application/json") as response:
             if response.status_code == 202:
@@ -211,8 +211,8 @@ class Export:
 
     @asynccontextmanager
     async def _open(
-        self, method: str, url: httpx.URL, *, has_token: bool = True, **headers: str
-    ) -> AsyncIterator[httpx.Response]:
+        self, method: str, url: httpx2.URL, *, has_token: bool = True, **headers: str
+    ) -> AsyncIterator[httpx2.Response]:
         """Another host may serve a file. It must use https unless the server itself does not."""
         if has_token and self._auth and not any(same_origin(url, home) for home in self._homes):
             origin = f"{url.scheme}://{url.netloc.decode()[:200]}"
@@ -220,17 +220,17 @@ class Export:
                 f"the export leads to another origin; to send it the token, add {origin} to fhir.export_origins"
             )
 
-        def auth_for(url: httpx.URL) -> httpx.Auth:
+        def auth_for(url: httpx2.URL) -> httpx2.Auth:
             is_home = any(same_origin(url, home) for home in self._homes)
             if not (is_home or url.scheme == "https" or (url.scheme, url.host) == (self._base.scheme, self._base.host)):
                 raise FetchError("the export leads to another host without https")
-            return self._auth if has_token and is_home and self._auth else httpx.Auth()
+            return self._auth if has_token and is_home and self._auth else httpx2.Auth()
 
         async with open_response(self._http, method, url, auth_for, headers=headers, timeout=120) as response:
             await self._require_success(response)
             yield response
 
-    async def _require_success(self, response: httpx.Response) -> None:
+    async def _require_success(self, response: httpx2.Response) -> None:
         if response.is_success:
             return
         status, issues, body = response.status_code, [], await read_body(response)

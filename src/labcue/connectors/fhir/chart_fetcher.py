@@ -72,8 +72,7 @@ class ChartFetcher:
 
     def known_unit(self) -> str | None:
         """The ward, as far as what has been read shows it."""
-        visits = self.collector.record_of(self.patient).visits
-        return self.collector.wards.unit(encounters.current_places(visits, self.now))
+        return self.collector.unit(self.collector.identities.survivor(self.patient), self.now)
 
     async def read_unit(self) -> Json:
         """Where the patient is, for the label. It is empty after a failure, so that the last known ward stays."""

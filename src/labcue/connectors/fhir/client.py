@@ -8,7 +8,7 @@ from datetime import datetime
 from math import inf
 from typing import Any
 
-import httpx
+import httpx2
 import msgspec
 
 from labcue.connectors.fhir import outcomes
@@ -37,14 +37,14 @@ class Limits:
 class FhirClient:
     def __init__(
         self,
-        http: httpx.AsyncClient,
+        http: httpx2.AsyncClient,
         base: str,
-        auth: httpx.Auth | None,
+        auth: httpx2.Auth | None,
         sleep: Sleep = asyncio.sleep,
         limits: Limits | None = None,
     ) -> None:
-        self._http, self._auth, self._sleep, self._limits = http, auth or httpx.Auth(), sleep, limits or Limits()
-        self.base = httpx.URL(base.rstrip("/") + "/")
+        self._http, self._auth, self._sleep, self._limits = http, auth or httpx2.Auth(), sleep, limits or Limits()
+        self.base = httpx2.URL(base.rstrip("/") + "/")
         self._slots = asyncio.Semaphore(self._limits.concurrency)
         # A Retry-After holds for every request, and not only for the one that got it.
         self._pause: asyncio.Future[None] | None = None
@@ -60,8 +60,8 @@ class FhirClient:
 
     async def pages(self, url: str) -> AsyncIterator[Document]:
         """Only a missing next link ends a search: servers send empty pages, and `total` may be an estimate."""
-        seen: set[httpx.URL] = set()
-        page: httpx.URL | None = joined(self.base, url)
+        seen: set[httpx2.URL] = set()
+        page: httpx2.URL | None = joined(self.base, url)
         size = 0
         while page:
             if page in seen:
@@ -86,7 +86,7 @@ class FhirClient:
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             raise FetchError("the server's answer is not JSON") from None
 
-    async def _read(self, url: httpx.URL) -> Document:
+    async def _read(self, url: httpx2.URL) -> Document:
         raw = await self._request("GET", url, None, {})
         try:
             document = await by_size(len(raw), lambda: read_document(raw))
@@ -106,7 +106,7 @@ class FhirClient:
             if issue.severity == "warning" and len(self.warnings) < MOST_WARNINGS:
                 self.warnings.add(outcomes.in_safe_words(issue))
 
-    async def _request(self, method: str, url: httpx.URL, content: bytes | None, more: Mapping[str, str]) -> bytes:
+    async def _request(self, method: str, url: httpx2.URL, content: bytes | None, more: Mapping[str, str]) -> bytes:
         # HAPI repeats an identical search's result for a minute unless told not to.
         headers = {"Accept": "application/fhir+json", "Cache-Control": "no-cache", **more}
         headers |= {"Content-Type": "application/fhir+json"} if content else {}
@@ -136,7 +136,7 @@ class FhirClient:
         if turn > now:
             await self._sleep(turn - now)
 
-    async def _body(self, response: httpx.Response) -> bytes:
+    async def _body(self, response: httpx2.Response) -> bytes:
         status = response.status_code
         if status == 200 or (response.is_success and response.request.method != "GET"):
             return await read_body(response)
@@ -150,7 +150,7 @@ class FhirClient:
             raise TransientError(message, status)
         raise (GoneError if status in (404, 410, 501) else FetchError)(message, status)
 
-    def _auth_for(self, url: httpx.URL) -> httpx.Auth:
+    def _auth_for(self, url: httpx2.URL) -> httpx2.Auth:
         if not same_origin(url, self.base):
             raise FetchError("a link leads to another origin, where the token may not go")
         return self._auth

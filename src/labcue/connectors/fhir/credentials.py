@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 from uuid import uuid4
 
-import httpx
+import httpx2
 from joserfc import jwt
 from joserfc.errors import JoseError
 from joserfc.jwk import ECKey, JWKRegistry, KeySet, RSAKey
@@ -24,21 +24,21 @@ ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 ASSERTION_LIFE = timedelta(minutes=4)
 
 
-class Bearer(httpx.Auth):
+class Bearer(httpx2.Auth):
     def __init__(self, token: str) -> None:
         self._token = token
 
-    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+    def auth_flow(self, request: httpx2.Request) -> Generator[httpx2.Request, httpx2.Response, None]:
         request.headers["Authorization"] = f"Bearer {self._token}"
         yield request
 
 
-class ClientCredentials(httpx.Auth):
+class ClientCredentials(httpx2.Auth):
     """Keeps a token until shortly before it expires, and gets a new one at once when the server refuses it."""
 
     def __init__(
         self,
-        http: httpx.AsyncClient,
+        http: httpx2.AsyncClient,
         base: str,
         client_id: str,
         proof: Path | str,
@@ -53,7 +53,7 @@ class ClientCredentials(httpx.Auth):
         self._lock = asyncio.Lock()
         self._token: tuple[str, datetime] | None = None
 
-    async def async_auth_flow(self, request: httpx.Request) -> AsyncGenerator[httpx.Request, httpx.Response]:
+    async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
         token = await self._get(refused=None)
         request.headers["Authorization"] = f"Bearer {token}"
         if (yield request).status_code == 401:
@@ -96,7 +96,7 @@ class ClientCredentials(httpx.Auth):
         return url
 
 
-def _json(response: httpx.Response, what: str) -> dict[str, Any]:
+def _json(response: httpx2.Response, what: str) -> dict[str, Any]:
     """Any refusal counts as temporary, because Epic's token endpoint sometimes gives a bare 400."""
     if response.status_code != 200:
         reason = reason_in(response.content)
