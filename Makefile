@@ -19,7 +19,7 @@ test-release: .venv/installed-dev
 	$(BIN)/pytest -m release
 
 fuzz: .venv/installed-dev
-	$(BIN)/pytest tests/robustness/test_fuzz.py --hypothesis-profile long --numprocesses auto
+	$(BIN)/pytest tests/robustness/test_fuzz.py tests/connectors/test_hl7_files.py -m "not slow" --hypothesis-profile long --numprocesses auto
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -71,7 +71,9 @@ def serve(ehr):
     """Starts the real service with these settings, and gives a client of it."""
     with ExitStack() as stack:
 
-        def start(*, models=None, clock=lambda: NOW, transport=None, token=None, watches=False, **settings):
+        def start(
+            *, models=None, clock=lambda: NOW, transport=None, token=None, watches=False, hl7_socket=None, **settings
+        ):
             socket = stack.enter_context(listen("127.0.0.1", 0))
             whole = Settings(**{"fhir": {"allowed": [ehr.url]}} | settings)
             public_url = whole.server.public_url or url_of(socket)
@@ -83,6 +85,7 @@ def serve(ehr):
                 transport=transport,
                 token=token,
                 watches=watches,
+                hl7_socket=hl7_socket,
             )
             url = stack.enter_context(in_background(app, socket))
             return stack.enter_context(httpx2.Client(base_url=url, trust_env=False, timeout=60))

@@ -65,13 +65,18 @@ def test_a_count_that_the_lab_sends_appears_on_the_open_worklist_and_is_withdraw
         expect(opened.value.locator(f"#unseen {its_row}")).to_have_count(0)
 
 
-def test_a_potassium_that_the_lab_sends_reaches_the_worklist(browser_page):
+def test_a_result_that_the_lab_sends_as_fhir_or_as_hl7_reaches_the_worklist(browser_page):
     with running_demo(Settings(), 0, lambda: datetime.now(UTC), live=True) as ehr:
         browser_page.goto(f"{ehr.url}/?patient=healthy")
         with browser_page.expect_popup() as opened:
             browser_page.get_by_role("link", name="Open the worklist").click()
         browser_page.get_by_role("button", name="Send a potassium of 7.9").click()
         expect(opened.value.locator('#unseen li:has(a[href$="/patients/healthy"])')).to_contain_text("Potassium 7.9")
+        browser_page.get_by_role("button", name="as HL7 v2").click()
+        expect(browser_page.locator("pre").last).to_contain_text("MSA|AA")
+        expect(
+            opened.value.locator('#unseen li:has(a[href$="/patients/healthy"])', has_text="Sodium 116")
+        ).to_be_visible()
 
 
 def test_an_accepted_suggestion_enters_the_chart_and_is_not_offered_again(page):

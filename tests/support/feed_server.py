@@ -186,7 +186,7 @@ def _matches(resource, query):
         ),
         "date:missing": lambda _: not time,
         "category": lambda wanted: not categories.isdisjoint(wanted.split(",")),
-        "identifier": lambda token: token in map(_token, resource.get("identifier", [])),
+        "identifier": lambda token: any(token in (_token(one), one["value"]) for one in resource.get("identifier", [])),
     }
     return all(tests[name](query[name][0]) for name in tests.keys() & query.keys())
 

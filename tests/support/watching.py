@@ -11,6 +11,7 @@ from labcue.cds.monitoring.status import feed_status
 from labcue.cds.settings import Settings
 from labcue.cds.source import site_client
 from labcue.cds.watch.watcher import Watcher
+from labcue.connectors.hl7.mllp import Frame
 from tests.support.resources import NOW, SEPTIC, count, lab, patient
 from tests.support.scoring import default_bundles
 
@@ -50,6 +51,14 @@ class Watching:
             result := lab(name, value, effectiveDateTime=drawn.isoformat(), issued=now.isoformat(), **fields)
         )
         return result
+
+    def receive(self, *messages):
+        """Hands HL7 v2 messages to a watcher, which then stops."""
+
+        async def receive(watcher):
+            return [await watcher.intake.receive(Frame(message.encode())) for message in messages]
+
+        assert all(b"MSA|AA" in answer for answer in self.run(receive))
 
     def run(self, job):
         async def run():

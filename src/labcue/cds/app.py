@@ -1,6 +1,7 @@
 """Building the HTTP app from its parts: the hooks, a watcher, the pages and the probes."""
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import datetime
@@ -33,6 +34,7 @@ def create_app(
     hooks: bool = True,
     watches: bool = False,
     token: str | None = None,
+    hl7_socket: socket.socket | None = None,
 ) -> ASGIApp:
     """The app serves pages only if there is a way to sign in: a provider or an EHR in the settings, or a `token`."""
     http, store = site_client(settings, transport), Store(settings.database)
@@ -55,8 +57,10 @@ def create_app(
             await asyncio.to_thread(dictionary)
             await stack.enter_async_context(http)
             await stack.enter_async_context(catalog.following(store))
-            for part in writers:
-                await stack.enter_async_context(part.running())
+            if journal:
+                await stack.enter_async_context(journal.running())
+            if watcher:
+                await stack.enter_async_context(watcher.running(hl7_socket))
             yield
 
     rest = FastAPI(openapi_url=None, redirect_slashes=False)

@@ -1,4 +1,4 @@
-"""Opening the FHIR server that is watched, with labcue's own credentials."""
+"""Opening the chart source: the FHIR server with labcue's own credentials, the HL7 v2 store, or both."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -6,13 +6,16 @@ from math import inf
 
 import httpx2
 
+from labcue.cds.database.hl7_store import Hl7Store
+from labcue.cds.database.store import Store
 from labcue.cds.settings import Settings
+from labcue.connectors.chart_source import ChartSource
 from labcue.connectors.fhir.client import FhirClient, Limits
 from labcue.connectors.fhir.credentials import Bearer, ClientCredentials
 from labcue.connectors.fhir.queries import types_read
 from labcue.connectors.fhir.source import FhirSource
+from labcue.connectors.hl7.source import FeedSource, Role
 from labcue.connectors.http import http_client
-from labcue.errors import SettingsError
 
 ATTEMPTS, MAX_PAGES = 5, 5000
 
@@ -25,11 +28,19 @@ def site_client(settings: Settings, transport: httpx2.AsyncBaseTransport | None 
     return http_client(transport, settings.network.tls(), {fhir.url: headers} if fhir.url else {})
 
 
+def chart_source(
+    settings: Settings, server: FhirSource | None, store: Store, clock: Callable[[], datetime], role: Role = "watch"
+) -> ChartSource | None:
+    if not settings.hl7.is_on:
+        return server
+    return FeedSource(Hl7Store(store, clock), settings.site, clock, server, settings.watch.polls, role)
+
+
 def fhir_source(
     settings: Settings, http: httpx2.AsyncClient, clock: Callable[[], datetime], attempts: int = ATTEMPTS
-) -> FhirSource:
+) -> FhirSource | None:
     if not (url := settings.fhir.url):
-        raise SettingsError("fhir.url (or LABCUE_FHIR__URL) must name the FHIR server to watch")
+        return None
     watch = settings.watch
     limits = Limits(attempts, MAX_PAGES, watch.concurrency, size=inf, rate=settings.fhir.requests_per_second or inf)
     client = FhirClient(http, url, credentials(settings, url, http, clock), limits=limits)

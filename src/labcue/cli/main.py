@@ -14,6 +14,7 @@ from labcue.cli.commands import (
     check,
     demo,
     export,
+    hl7,
     index,
     keys,
     models,
@@ -50,6 +51,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(models.app, name="models")
+app.add_typer(hl7.app, name="hl7")
 
 
 def _print_version(asked: bool) -> None:

@@ -34,6 +34,8 @@ PROCEDURES, REPORTS = "procedures", "reports"
 OWNERSHIP = "ownership"
 # The patient has another record, from before a merge, which could not be read.
 MERGED = "merged_record"
+# The chart is only what the HL7 v2 feed has, since the FHIR server could not be read.
+SERVER = "all that the FHIR server has"
 
 
 class Diagnosis(Struct, frozen=True, gc=False):

@@ -7,7 +7,7 @@ from functools import reduce
 from operator import or_
 
 from labcue.clinical.analytes import ANALYTES
-from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, MERGED, PROCEDURES, REPORTS
+from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, MERGED, PROCEDURES, REPORTS, SERVER
 from labcue.clinical.derived import history_of_sources
 
 
@@ -49,8 +49,8 @@ class Needs:
         return Needs({n: within for n, within in self.parts.items() if n in names}, self.essential.intersection(names))
 
     def touches(self, parts: Iterable[str]) -> bool:
-        """Whether any of these parts can hold something that is needed. Reports and a merged record always can."""
-        read = {*self.parts, REPORTS, MERGED, *([PROCEDURES] if DIAGNOSES in self.parts else [])}
+        """Whether any of these parts can hold something that is needed. Reports, and another record, always can."""
+        read = {*self.parts, REPORTS, MERGED, SERVER, *([PROCEDURES] if DIAGNOSES in self.parts else [])}
         return not read.isdisjoint(parts)
 
     def covers(self, other: "Needs") -> bool:

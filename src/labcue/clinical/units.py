@@ -32,6 +32,9 @@ _REWRITES = [
         (r"gram(me)?s?|(?<![a-z]{2})gms?(?=[/%]|$)", "g"),
         (r"moles?", "mol"),
         (r"(equivalents?|val)(?=/)", "eq"),
+        # As HL7 v2 senders write them: the names of ISO 11073, and ratios that have lost their stroke.
+        (r"^mdc_dim_", ""),
+        (r"^([munp]mol|ml)(l|min)$", r"\1/\2"),
         (r"^percent$", "%"),
         (r"(?<=g)%$", "/dl"),
         (r"[.·*]([dmun]?l)\^?-1$", r"/\1"),

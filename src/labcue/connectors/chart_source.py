@@ -89,8 +89,9 @@ class ChartReader(Protocol):
 
 
 class ChartSource(Protocol):
-    # How many ids of the census are no patient of the source.
-    unknown_patients: int
+    @property
+    def unknown_patients(self) -> int:
+        """How many ids of the census are no patient of the source."""
 
     @property
     def warnings(self) -> list[str]:

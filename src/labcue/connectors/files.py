@@ -15,7 +15,8 @@ from labcue.connectors.packed import opened
 from labcue.errors import InputError
 
 LINE_BY_LINE = (".ndjson", ".jsonl")
-SUFFIXES = (".json", *LINE_BY_LINE)
+HL7 = ".hl7"
+SUFFIXES = (".json", *LINE_BY_LINE, HL7)
 # The size limit for one JSON file or one NDJSON line, in unpacked bytes.
 LARGEST = 512 * 2**20
 COMPRESSION_RATIOS = {".gz": 15, ".parquet": 5, ".xlsx": 2, ".xlsm": 2, ".ods": 2}
@@ -28,7 +29,7 @@ class NotFhir(InputError):
 
 
 def list_files(inputs: Iterable[Path]) -> list[Path]:
-    """Lists the input files. A folder is searched at any depth for FHIR files, skipping hidden ones."""
+    """Lists the input files. A folder is searched at any depth for FHIR and HL7 v2 files, skipping hidden ones."""
     files = []
     for path in inputs:
         if path.is_dir():

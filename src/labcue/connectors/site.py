@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
@@ -135,6 +136,13 @@ def _known_unit(unit: str) -> str:
     return unit
 
 
+def _known_encoding(name: str) -> str:
+    with suppress(LookupError, ValueError):
+        if b"MSH|^~\\&".decode(name, "replace") == "MSH|^~\\&":
+            return name
+    raise ValueError(f"{name!r} is no character set for HL7 v2, such as utf-8 or cp1252")
+
+
 class Site(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -144,6 +152,9 @@ class Site(BaseModel):
     # The parts that a server withholds, and in which the site keeps nothing that labcue reads.
     withheld_is_empty: frozenset[str] = frozenset()
     mrn_system: str | None = None
+    # The assigning authorities of HL7 v2 that all mean the site's own record numbers.
+    hl7_authorities: list[str] = []
+    hl7_encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
     icu_locations: frozenset[str] = frozenset()
     # By system, then by code.
     encounter_classes: dict[str, dict[str, Literal["home", "emergency", "inpatient", "icu"]]] = {}
@@ -293,6 +304,9 @@ class Site(BaseModel):
             for key in keys:
                 names[key].add(name)
         return dict(names)
+
+    def is_own_authority(self, *names: str) -> bool:
+        return any(name and name in self.hl7_authorities for name in names)
 
     def is_icu(self, *names: str | None) -> bool:
         return any(name and name.strip().casefold() in self._icu_names for name in names)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, case, delete, exists, func, or_, select, update
 
-from labcue.cds.database.schema import alerts, feed, patients, reviews, seen
+from labcue.cds.database.schema import alerts, feed, hl7_holders, patients, reviews, seen
 from labcue.cds.database.store import upsert
 from labcue.clinical.alerts import Alert, Status
 from labcue.clinical.results import ALWAYS
@@ -66,10 +66,14 @@ def take_prompt(connection: Connection) -> bool:
     return connection.execute(update(feed).where(feed.c.prompted).values(prompted=False)).rowcount == 1
 
 
+def lock(connection: Connection) -> None:
+    """Taken first by whoever queues results, so that two watchers cannot deadlock over the same ones."""
+    connection.execute(select(feed.c.id).with_for_update())
+
+
 def unseen(connection: Connection, fingerprints: dict[bytes, str], now: datetime) -> set[bytes]:
     """Stores the fingerprints with their patients, and returns those that are new."""
-    # The feed's row is locked first, so that two watchers cannot deadlock over the same results.
-    connection.execute(select(feed.c.id).with_for_update())
+    lock(connection)
     known = set(connection.scalars(select(seen.c.fingerprint).where(seen.c.fingerprint.in_(fingerprints))))
     new = {key: patient for key, patient in fingerprints.items() if key not in known}
     if new:
@@ -196,19 +200,27 @@ def merge(connection: Connection, read: QueuedPatient, survivor: str, replaced: 
     Returns whether the survivor's chart is queued in place of the one that was read, whose review no longer holds.
     """
     note_patients(connection, replaced, now, merged_into=survivor)
+    connection.execute(update(hl7_holders).where(hl7_holders.c.patient.in_(replaced)).values(patient=survivor))
     if read.id == survivor and not connection.scalar(select(func.count()).where(alerts.c.patient.in_(replaced))):
         return False
     if finish(connection, read, None, is_done=True, failures=0, error=None):
-        old = patients.c.id.in_(replaced)
-        earliest = connection.scalar(select(func.min(patients.c.news_from)).where(old))
-        enqueue(connection, {survivor: min(filter(None, [earliest, read.news_from, now - LONGEST_LAG]))}, now)
-        connection.execute(update(patients).where(old).values(due=None, news_from=None, error=None, **NOT_WAITING))
-        # A review that is under way did not see these alerts, and must not be saved.
-        connection.execute(update(patients).where(old | (patients.c.id == survivor)).values(reads=patients.c.reads + 1))
-        connection.execute(update(alerts).where(alerts.c.patient.in_(replaced)).values(patient=survivor))
-        connection.execute(update(seen).where(seen.c.patient.in_(replaced)).values(patient=survivor))
-        connection.execute(delete(reviews).where(reviews.c.patient.in_(replaced)))
+        hand_over(connection, replaced, survivor, now, read.news_from)
     return True
+
+
+def hand_over(
+    connection: Connection, replaced: Collection[str], survivor: str, now: datetime, news_from: datetime | None = None
+) -> None:
+    """Gives the survivor the alerts of the replaced ids, and their place in the queue."""
+    old = patients.c.id.in_(replaced)
+    earliest = connection.scalar(select(func.min(patients.c.news_from)).where(old))
+    connection.execute(update(patients).where(old).values(due=None, news_from=None, error=None, **NOT_WAITING))
+    enqueue(connection, {survivor: min(filter(None, [earliest, news_from, now - LONGEST_LAG]))}, now)
+    # A review that is under way did not see these alerts, and must not be saved.
+    connection.execute(update(patients).where(old | (patients.c.id == survivor)).values(reads=patients.c.reads + 1))
+    connection.execute(update(alerts).where(alerts.c.patient.in_(replaced)).values(patient=survivor))
+    connection.execute(update(seen).where(seen.c.patient.in_(replaced)).values(patient=survivor))
+    connection.execute(delete(reviews).where(reviews.c.patient.in_(replaced)))
 
 
 def unreadable(connection: Connection) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""JSON as the record of calls stores it: deflated against a dictionary of the services' usual words."""
+"""JSON as calls and HL7 v2 messages are stored: deflated against a dictionary of the services' usual words."""
 
 import zlib
 from importlib.resources import files
@@ -16,5 +16,5 @@ def pack(value: object) -> bytes:
     return _FIRST_BYTE + packer.compress(msgspec.json.encode(value)) + packer.flush()
 
 
-def unpack(packed: bytes) -> Any:
-    return msgspec.json.decode(zlib.decompressobj(_RAW_DEFLATE, _DICTIONARY).decompress(packed[1:]))
+def unpack(packed: bytes, kind: Any = Any) -> Any:
+    return msgspec.json.decode(zlib.decompressobj(_RAW_DEFLATE, _DICTIONARY).decompress(packed[1:]), type=kind)

@@ -9,8 +9,21 @@ from functools import partial
 from sqlalchemy import ColumnElement, Connection, Table, delete, exists, select, tuple_
 
 from labcue.cds.database import alert_log
-from labcue.cds.database.schema import alerts, audit, calls, outbox, patients, seen, shadow_scores, stray_feedback
+from labcue.cds.database.schema import (
+    alerts,
+    audit,
+    calls,
+    hl7_holders,
+    hl7_news,
+    hl7_refusals,
+    outbox,
+    patients,
+    seen,
+    shadow_scores,
+    stray_feedback,
+)
 from labcue.clinical.alerts import LONGEST_EPISODE_GAP
+from labcue.clinical.stays import LONGEST_STAY
 
 # In seconds: how long a batch should take, and the pause after it, in which SQLite lets another process write.
 BATCH_TAKES, PAUSE = 0.05, 0.12
@@ -38,6 +51,25 @@ def old_alerts(before: datetime, channels: Collection[str]) -> OldRows:
         alerts: (alerts.c.changed < before) & ~alert_log.is_open() & ~unsent & is_over,
         patients: (patients.c.touched < before) & patients.c.waiting.is_(None) & ~has_alert,
         **{table: table.c.time < before for table in (shadow_scores, audit)},
+    }
+
+
+def old_refusals(before: datetime) -> OldRows:
+    return {hl7_refusals: hl7_refusals.c.time < before}
+
+
+def old_messages(before: datetime) -> OldRows:
+    """Keeps all that an open alert may rest on, and the admission of a patient who may still be in that stay."""
+    news, holders, newer, kin = hl7_news, hl7_holders, hl7_news.alias(), hl7_holders.alias()
+    has_alert = exists().where(
+        holders.c.id == news.c.holder, alerts.c.patient == holders.c.patient, alert_log.is_open()
+    )
+    goes_on = exists().where(newer.c.holder == news.c.holder, newer.c.time >= before)
+    is_current_stay = news.c.is_adt & (news.c.time >= before - LONGEST_STAY) & goes_on.correlate(news)
+    has_news = exists().where(kin.c.patient == holders.c.patient, newer.c.holder == kin.c.id)
+    return {
+        news: (news.c.time < before) & news.c.waiting_sender.is_(None) & ~has_alert.correlate(news) & ~is_current_stay,
+        holders: ~has_news.correlate(holders) & ~exists().where(patients.c.id == holders.c.patient).correlate(holders),
     }
 
 

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import (
     JSON,
+    BigInteger,
     Boolean,
     Column,
     DateTime,
@@ -18,6 +19,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     Uuid,
+    text,
 )
 
 
@@ -306,4 +308,62 @@ sessions = Table(
     # When a person last used it, and a hash of each patient that it was lately shown.
     Column("active", Instant, nullable=False),
     Column("viewed", Text),
+)
+
+_IS_WAITING = text("waiting_sender IS NOT NULL")
+
+# What each HL7 v2 message said of each of its patients. The ids are in order of arrival.
+hl7_news = Table(
+    "hl7_news",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    # A repeat has the same.
+    Column("digest", LargeBinary, nullable=False, unique=True),
+    # The full id of its record number.
+    Column("holder", Text, nullable=False),
+    # When it was sent, or its newest draw.
+    Column("time", Instant, nullable=False, index=True),
+    Column("is_adt", Boolean, nullable=False),
+    # Its tests' codes, each on a line.
+    Column("codes", Text, nullable=False),
+    Column("packed", LargeBinary, nullable=False),
+    # Its sender, until its patient has been queued.
+    Column("waiting_sender", Text),
+    Index("ix_hl7_news_holder", "holder", "time"),
+    Index("ix_hl7_news_waiting", "id", sqlite_where=_IS_WAITING, postgresql_where=_IS_WAITING),
+)
+
+# Each authority's record numbers, and the patient whose each is.
+hl7_holders = Table(
+    "hl7_holders",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("value", Text, nullable=False, index=True),
+    Column("authority", Text, nullable=False),
+    Column("oid", Text, nullable=False),
+    Column("patient", Text, nullable=False, index=True),
+    Column("is_on_server", Boolean, nullable=False),
+    Column("is_replaced", Boolean, nullable=False),
+)
+
+hl7_senders = Table(
+    "hl7_senders",
+    metadata,
+    Column("name", Text, primary_key=True),
+    # When it last sent a message that could be read; one with a time in no known zone; and one with stray bytes.
+    Column("heard", Instant, nullable=False),
+    Column("lacked_zone", Instant),
+    Column("garbled", Instant),
+)
+
+hl7_refusals = Table(
+    "hl7_refusals",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("time", Instant, nullable=False),
+    Column("sender", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("message", LargeBinary, nullable=False),
+    # The worklist counts them from this alone.
+    Index("ix_hl7_refusals_time", "time", "reason"),
 )

@@ -74,6 +74,9 @@ class _Stored(Collector):
         yield _gauge(
             "results_unread_last_day", "Seen, and not read.", {(k,): n for k, n in status.unread.items()}, "reason"
         )
+        quiet = {(name,): time.total_seconds() for name, time in status.hl7.quiet.items()}
+        yield _gauge("hl7_quiet_seconds", "Since the last message that could be read.", quiet, "sender")
+        yield _gauge("hl7_refused_last_day", "Messages that could not be read.", {(): status.hl7.refused})
         spots = {(spot.analyte, spot.kind): 1 for spot in status.blind_spots}
         yield _gauge("blind_spot", "1 if it has stopped, or may come under an unknown code.", spots, "analyte", "kind")
         yield _gauge(

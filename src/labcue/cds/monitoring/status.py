@@ -11,6 +11,8 @@ from labcue.cds.database import alert_log, feed_log, message_log, schema, tally_
 from labcue.cds.database.schema import alerts, outbox, patients, reviews
 from labcue.cds.monitoring.blind_spots import BlindSpot
 from labcue.cds.monitoring.drift import NO_PATIENT, SET_ASIDE, Drift, Finding
+from labcue.cds.monitoring.durations import span
+from labcue.cds.monitoring.hl7_status import Hl7Status, hl7_status
 from labcue.clinical.alerts import UNSEEN
 
 LATE = timedelta(minutes=5)
@@ -41,6 +43,7 @@ class FeedStatus:
     expired: int
     swept: datetime | None
     sweep_problem: str | None
+    hl7: Hl7Status
 
     @property
     def unanswered(self) -> int:
@@ -59,6 +62,7 @@ def feed_status(connection: Connection, catalog: Catalog, now: datetime) -> Feed
     unread = {kind: sum(n for key, n in tallies.items() if key[1] == kind) for kind in (SET_ASIDE, NO_PATIENT)}
     unread["unknown_code"] = tally_log.sums(connection, schema.unknown_tests, ["hour"], now - DAY).total()
     spots = [BlindSpot(*stored) for stored in config.get("blind_spots", [])]
+    hl7 = hl7_status(connection, config, now)
     findings = list(Drift.of(catalog).findings(tallies))
 
     problems = [f"The last poll failed: {state.error}."] if state.error else []
@@ -75,13 +79,13 @@ def feed_status(connection: Connection, catalog: Catalog, now: datetime) -> Feed
         problems.append(f"Results have waited {span(now - oldest)} to be assessed.")
     if unreadable and (stuck := _stuck(connection, now)):
         problems.append(f"Most charts cannot be read: {stuck} have results that were not assessed.")
-    problems += [spot.sentence for spot in spots if spot.kind == "replaced"]
+    problems += [spot.sentence for spot in spots if spot.kind == "replaced"] + hl7.problems
     warnings = [
         f"The {service} service runs silently: its alerts are not listed." for service in config.get("silent", [])
     ]
     if unknown := config.get("unknown_patients"):
         warnings.append(f"Ids of the census that are no Patient on the server, and are not watched: {unknown}.")
-    warnings += config.get("refusals", [])
+    warnings += config.get("refusals", []) + hl7.warnings
     warnings += [spot.sentence for spot in spots if spot.kind != "replaced"]
     if unread[NO_PATIENT]:
         warnings.append(f"Results of the last day that name no patient, and were not assessed: {unread[NO_PATIENT]}.")
@@ -112,6 +116,7 @@ def feed_status(connection: Connection, catalog: Catalog, now: datetime) -> Feed
         connection.scalar(expired) or 0,
         state.swept,
         _sweep_problem(state.swept, state.sweep_error, bool(config.get("sweeps")), now),
+        hl7,
     )
 
 
@@ -130,10 +135,3 @@ def _sweep_problem(swept: datetime | None, error: str | None, is_set_up: bool, n
     if swept is None:
         return "No sweep has finished yet." if is_set_up else "No sweep is set up."
     return f"The last sweep was {span(now - swept)} ago." if now - swept > 1.5 * DAY else None
-
-
-def span(time: timedelta) -> str:
-    minutes = max(0, int(time.total_seconds() // 60))
-    return (
-        f"{minutes} min" if minutes < 120 else f"{minutes // 60} h" if minutes < 72 * 60 else f"{minutes // 1440} days"
-    )

@@ -13,7 +13,7 @@ from labcue.cds.database.schema import alerts
 from labcue.cds.pages import chart_view
 from labcue.cds.pages.sessions import Session, Visitor
 from labcue.cds.pages.views import Views
-from labcue.cds.source import fhir_source
+from labcue.cds.source import chart_source, fhir_source
 from labcue.connectors.chart_source import ChartSource
 from labcue.connectors.fhir.client import FhirClient, Limits
 from labcue.connectors.fhir.credentials import Bearer
@@ -86,12 +86,16 @@ class PatientPage:
         if not (session.server and session.token):
             return self._own_source
         client = FhirClient(self._views.http, session.server, Bearer(session.token), limits=Limits(ATTEMPTS))
-        return FhirSource(client, self._settings.site, self._views.clock, timedelta(0), None)
+        server = FhirSource(client, self._settings.site, self._views.clock, timedelta(0), None)
+        if session.server != self._settings.fhir.url:
+            return server
+        return chart_source(self._settings, server, self._views.store, self._views.clock, role="launch")
 
     @cached_property
     def _own_source(self) -> ChartSource | None:
         views = self._views
-        return fhir_source(self._settings, views.http, views.clock, ATTEMPTS) if self._settings.fhir.url else None
+        server = fhir_source(self._settings, views.http, views.clock, ATTEMPTS)
+        return chart_source(self._settings, server, views.store, views.clock, role="page")
 
 
 def _in_words(reply: Json) -> Json:

@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from labcue.cds.monitoring.status import span
+from labcue.cds.monitoring.durations import span
 from labcue.clinical.alerts import UNSEEN, Status
 from labcue.json_object import Json
 from labcue.services.cards import wording

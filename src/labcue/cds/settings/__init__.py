@@ -9,6 +9,7 @@ import pydantic_settings
 from pydantic import AfterValidator, Field, HttpUrl, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from labcue.cds.settings.hl7 import Hl7
 from labcue.cds.settings.notify import Notify, Webhook
 from labcue.cds.settings.pages import Pages
 from labcue.cds.settings.process import Log, Network
@@ -113,6 +114,7 @@ class Settings(BaseSettings):
     rules: dict[str, Json] = {}
     database: Database = Database()
     watch: Watch = Watch()
+    hl7: Hl7 = Hl7()
     sweep: Sweep = Sweep()
     notify: Notify = Notify()
     pages: Pages = Pages()
@@ -168,6 +170,12 @@ class Settings(BaseSettings):
                 raise ValueError(f"notify.routes.{name}: {unwatched[0]!r} is none of {', '.join(self.watched)}")
         if self.pages.smart and not (self.fhir.url or self.fhir.allowed):
             raise ValueError("pages.smart needs fhir.url or fhir.allowed: only those servers may launch it")
+        of_a_server = {"watch.census": self.watch.census, "sweep.patients": self.sweep.patients}
+        for name, is_set in (of_a_server | {"notify.write_back": self.notify.write_back}).items():
+            if is_set and self.hl7.is_on and not self.fhir.url:
+                raise ValueError(f"{name} needs fhir.url")
+        if not (self.watch.polls or self.hl7.is_on):
+            raise ValueError("watch.polls = false needs hl7.port, or no result would come")
         linked = [name for name, to in self.notify.destinations.items() if not isinstance(to, Webhook)]
         if linked and not (self.pages.url or self.server.public_url):
             raise ValueError(f"notify.{linked[0]} needs pages.url, for its link")
@@ -221,6 +229,7 @@ def _anchor_paths(settings: Settings, folder: Path) -> None:
         settings.network,
         settings.fhir.auth or (),
         settings.watch,
+        settings.hl7,
         settings.sweep,
         *settings.trust,
         *settings.services.values(),

@@ -32,6 +32,8 @@ class Auth(Section):
 
 
 class Watch(Section):
+    # Beside an HL7 v2 feed, the FHIR server may serve only for charts.
+    polls: bool = True
     poll_seconds: float = Field(30, gt=0, le=3600)
     overlap_minutes: float = Field(10, gt=0, le=24 * 60)
     quiet_minutes: float = Field(120, gt=0)

@@ -59,7 +59,11 @@ class Undeliverable(FetchError):
 
 
 def channels_of(
-    settings: Settings, fhir: FhirClient, http: httpx2.AsyncClient, clock: Callable[[], datetime], pages_url: str | None
+    settings: Settings,
+    fhir: FhirClient | None,
+    http: httpx2.AsyncClient,
+    clock: Callable[[], datetime],
+    pages_url: str | None,
 ) -> dict[str, Channel]:
     notify, found = settings.notify, dict[str, Channel]()
     for name, to in notify.destinations.items():
@@ -71,7 +75,7 @@ def channels_of(
             found[name] = partial(
                 _send_link, partial(_mail, notify.email, settings.network.tls(), to, clock), pages_url
             )
-    if notify.write_back:
+    if notify.write_back and fhir:
         found[WRITE_BACK] = partial(write_back, fhir)
     return found
 

@@ -84,7 +84,7 @@ class Poll:
         return await self._store.run(note)
 
     async def receive(self, arrivals: list[Arrival], cursor: datetime) -> set[bytes]:
-        if not (arrivals := [a for a in arrivals if a.unknown or any(map(self._plan.is_news, a.entries))]):
+        if not (arrivals := list(filter(self._plan.matters, arrivals))):
             return set()
         new = await self._store.run(partial(self._queue, arrivals=arrivals, cursor=cursor))
         if new:
@@ -98,10 +98,15 @@ class Poll:
         now = self._clock()
         # Only a recent result can be expected in its patient's chart.
         recent = self._source.now - LONGEST_CATCH_UP
-        labs = [a for a in arrivals if any(ANALYTES[e.analyte].category == LABORATORY for e in a.entries if e.analyte)]
+        labs = filter(_is_of_the_lab, arrivals)
         owners = {a.fingerprint: a.patient for a in labs if any(e.time and e.time > recent for e in a.entries)}
         new = feed_log.unseen(connection, {a.fingerprint: owners.get(a.fingerprint) or "" for a in arrivals}, now)
-        fresh = [arrival for arrival in arrivals if arrival.fingerprint in new]
+        self.queue_patients(connection, [arrival for arrival in arrivals if arrival.fingerprint in new], cursor)
+        return new
+
+    def queue_patients(self, connection: Connection, fresh: list[Arrival], cursor: datetime) -> None:
+        """Queues the patients of results that have not been seen before, and counts the results."""
+        now, recent = self._clock(), self._source.now - LONGEST_CATCH_UP
         # A result that was fresh when it reached the source goes first, and one that was filed late behind it. One
         # that is older than any timeline can only be a baseline.
         news_from, late, with_history = dict[str, datetime](), dict[str, datetime](), set[str]()
@@ -116,19 +121,22 @@ class Poll:
         feed_log.enqueue(connection, news_from, now)
         feed_log.read_again(connection, with_history, now)
         # Vital signs that go on arriving must not hide a laboratory that has stopped.
-        if fresh_labs := [arrival for arrival in labs if arrival.fingerprint in new]:
+        if fresh_labs := list(filter(_is_of_the_lab, fresh)):
             drift = Drift.of(self._catalog)
             kinds = Counter((self._hour(arrival), *kind) for arrival in fresh_labs for kind in drift.kinds(arrival))
             tally_log.add(connection, tallies, kinds)
             feed_log.set_state(connection, news=now)
         unknown = Counter((self._hour(a), *map(_storable, a.unknown)) for a in fresh if a.unknown)
         tally_log.add(connection, unknown_tests, unknown)
-        return new
 
     def _hour(self, arrival: Arrival) -> datetime:
         """The hour by our clock in which the source stored it, so that a backlog is not counted as one hour's."""
         age = max(self._source.own_time - arrival.updated, timedelta(0)) if arrival.updated else timedelta(0)
         return (self._clock() - age).astimezone(UTC).replace(minute=0, second=0, microsecond=0)
+
+
+def _is_of_the_lab(arrival: Arrival) -> bool:
+    return any(ANALYTES[entry.analyte].category == LABORATORY for entry in arrival.entries if entry.analyte)
 
 
 def _is_undated(entry: Result | SetAside) -> bool:

@@ -7,6 +7,7 @@ from labcue.cds.catalog import Era
 from labcue.clinical.analytes import ANALYTES, LABORATORY
 from labcue.clinical.needs import Needs, merged
 from labcue.clinical.results import Result, SetAside
+from labcue.connectors.chart_source import Arrival
 from labcue.services.alert_rule import PAGING_NEEDS
 
 # How far back a patient's timeline goes.
@@ -25,7 +26,11 @@ class ReadingPlan:
         self._vitals = merged(rule.needs.only(rule.vital_signs) for its in rules.values() for rule in its)
         self.polled = [*(n for n in self.triggers.analytes if ANALYTES[n].category == LABORATORY), *self._vitals.parts]
 
-    def is_news(self, entry: Result | SetAside) -> bool:
+    def matters(self, arrival: Arrival) -> bool:
+        """An unknown test is counted, and is no reason to read a chart."""
+        return bool(arrival.unknown) or any(map(self._is_news, arrival.entries))
+
+    def _is_news(self, entry: Result | SetAside) -> bool:
         """Whether an entry of the feed is a reason to read its chart. Most vital signs are none."""
         if entry.analyte and ANALYTES[entry.analyte].category == LABORATORY:
             return entry.analyte in self.polled

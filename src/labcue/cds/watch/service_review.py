@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from labcue.cds.catalog import Era
@@ -11,6 +11,7 @@ from labcue.cds.watch.reading_plan import HISTORY
 from labcue.clinical import alerts
 from labcue.clinical.alerts import Alert, Change, Signal
 from labcue.clinical.chart import Chart
+from labcue.clinical.results import Fault, Result, SetAside
 from labcue.json_object import Json
 from labcue.services.alert_rule import AlertRule
 from labcue.services.timeline import History, Timeline
@@ -97,7 +98,10 @@ class ServiceReview:
 
 def _widened_to_its_draw(alert: Alert, chart: Chart) -> Alert:
     """Widens the alert's span to include its draw, so that it stays the same alert if a lab corrects the time."""
-    drawn = [result.time for its in chart.results.values() for result in its if result.source in alert.sources[:1]]
+    # A result that has come a second way has the time of its twin.
+    twins = [entry for entry in chart.set_aside if entry.fault is Fault.SECOND_VALUE]
+    entries: list[Result | SetAside] = [*chain.from_iterable(chart.results.values()), *twins]
+    drawn = [entry.time for entry in entries if entry.time and entry.source in alert.sources[:1]]
     return alert._replace(
         first=min([alert.first, *drawn]), last=max([alert.last, *drawn]), drawn=max(drawn, default=alert.drawn)
     )

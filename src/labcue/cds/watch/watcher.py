@@ -5,10 +5,12 @@ Every job is safe to run twice at once, and to kill at any point. The lease only
 
 import asyncio
 import logging
+import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
+from math import inf
 from uuid import uuid4
 
 import httpx2
@@ -20,10 +22,12 @@ from labcue.cds.database import alert_log, feed_log, message_log, purging, tally
 from labcue.cds.database.store import Store
 from labcue.cds.jobs import Job
 from labcue.cds.monitoring import blind_spots
+from labcue.cds.monitoring.hl7_status import hl7_config, identity_doubts
 from labcue.cds.settings import Settings
-from labcue.cds.source import fhir_source
+from labcue.cds.source import chart_source, fhir_source
 from labcue.cds.watch import paging
 from labcue.cds.watch.channels import channels_of
+from labcue.cds.watch.hl7_intake import Hl7Intake
 from labcue.cds.watch.outbox import Outbox
 from labcue.cds.watch.poll import Poll
 from labcue.cds.watch.queue import ChartQueue
@@ -31,13 +35,15 @@ from labcue.cds.watch.reviewer import Reviewer
 from labcue.cds.watch.sweep import Sweep
 from labcue.clinical.analytes import ANALYTES, LABORATORY
 from labcue.clinical.results import ALWAYS
+from labcue.connectors.hl7 import mllp
 from labcue.connectors.retries import back_off
-from labcue.errors import DatabaseError, FetchError
+from labcue.errors import DatabaseError, FetchError, SettingsError
 
 log = logging.getLogger(__name__)
 
 # A result is remembered for longer than any window shows it, so that none is handled twice.
 REMEMBER = timedelta(days=5)
+REFUSALS_KEPT_DAYS = 30
 # How often the counts are searched for blind spots.
 LOOK_EVERY = timedelta(minutes=5)
 # Work that was queued further ahead than this would wait for the clock to get there again.
@@ -57,12 +63,15 @@ class Watcher:
     ) -> None:
         self._settings, self._catalog, self._clock, self.store = settings, catalog, clock, Store(settings.database)
         self._name, self._lease = uuid4().hex, timedelta(seconds=settings.watch.lease_seconds)
-        self._source = source = fhir_source(settings, http, clock)
+        server = fhir_source(settings, http, clock)
+        if (source := chart_source(settings, server, self.store, clock)) is None:
+            raise SettingsError("there is nothing to watch: set fhir.url (or LABCUE_FHIR__URL), hl7.port, or both")
+        self._source = source
         self._reviewer = Reviewer(settings, catalog, source)
         self._poll = Poll(source, catalog, self.store, clock)
         self.queue = ChartQueue(settings, self._reviewer, self.store, clock, self._poll.caught_up)
         self.sweep = Sweep(settings, catalog, source, self.store, clock)
-        channels = channels_of(settings, source.client, http, clock, pages_url)
+        channels = channels_of(settings, server.client if server else None, http, clock, pages_url)
         self._outboxes = [
             Outbox(name, channel, self.store, clock, 2 * self._lease) for name, channel in channels.items()
         ]
@@ -71,10 +80,13 @@ class Watcher:
         self._poll_job = Job("poll", self._poll_and_wake, self._seconds_to_next_poll)
         self._queue_job = Job("reading charts", self.queue.run, self._tick_seconds)
         self._poll.on_news = self._wake_queue
+        self.intake = Hl7Intake(settings, self._poll, self._reviewer, self.store, clock)
+        self._intake_job = Job("queueing HL7 messages", self.intake.queue_patients, 1)
+        self.intake.on_stored = self._intake_job.wake
         # Holds the jobs that run only while this watcher has the lease.
         self._leading = AsyncExitStack()
         self._leads, self._failed_polls, self._ticked = False, 0, ALWAYS
-        self._looked, self._blind_spots = ALWAYS, list[blind_spots.BlindSpot]()
+        self._looked, self._blind_spots, self._identity_doubts = ALWAYS, list[blind_spots.BlindSpot](), list[str]()
         # Whether the last write failed.
         self.is_down = False
 
@@ -88,6 +100,8 @@ class Watcher:
             await self.poll()
         except FetchError as error:
             problems.append(f"the feed failed: {error}")
+        if self._settings.hl7.is_on:
+            await self.intake.queue_patients()
         await self.queue.run()
         await self._remind()
         await self._tidy()
@@ -121,6 +135,9 @@ class Watcher:
             labs = [name for name in self._reviewer.plan.polled if ANALYTES[name].category == LABORATORY]
             find = partial(blind_spots.blind_spots, site=self._settings.site, watched=labs, now=now)
             self._looked, self._blind_spots = now, await self.store.run(find, reads=True)
+            if self._settings.hl7.is_on:
+                doubts = partial(identity_doubts, has_server=bool(self._settings.fhir.url), now=now)
+                self._identity_doubts = await self.store.run(doubts, reads=True)
 
     def _config(self) -> dict[str, object]:
         """Returns what the pages, which may run in another process, need to know about this watcher."""
@@ -133,12 +150,18 @@ class Watcher:
             "refusals": [*self._reviewer.refusals, *paging.unrouted(self._settings)],
             "unknown_patients": self._source.unknown_patients,
             "blind_spots": self._blind_spots,
+            "hl7": hl7_config(self._settings, self._identity_doubts),
         }
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
+    async def running(self, hl7_socket: socket.socket | None = None) -> AsyncIterator[None]:
+        """Every watcher takes HL7 messages, whether or not it holds the lease."""
+        hl7, lease = self._settings.hl7, Job("renewing the lease", self._tick, self._tick_seconds)
         try:
-            async with self._leading, jobs.running(Job("renewing the lease", self._tick, self._tick_seconds)):
+            async with self._leading, jobs.running(lease), AsyncExitStack() as stack:
+                if hl7_socket:
+                    limits = mllp.Limits(int(hl7.largest_mb * 2**20), hl7.idle_seconds, hl7.senders)
+                    await stack.enter_async_context(mllp.listening(hl7_socket, self.intake.receive, limits, hl7.tls()))
                 yield
         finally:
             with suppress(DatabaseError):
@@ -183,6 +206,7 @@ class Watcher:
         return [
             self._poll_job,
             self._queue_job,
+            *([self._intake_job] if self._settings.hl7.is_on else []),
             Job("sweep", self.sweep.run, self.sweep.seconds_to_next),
             Job("reminding", self._remind, REMIND_EVERY),
             Job("tidying", self._tidy, TIDY_EVERY),
@@ -214,6 +238,8 @@ class Watcher:
         await self.store.run(partial(alert_log.close_stale, now=now))
         await purging.purge(self.store.run, purging.old_fingerprints(now - REMEMBER))
         await self.store.run(partial(tally_log.forget, before=now - blind_spots.HISTORY))
-        if days := self._settings.database.retention_days:
+        days = self._settings.database.retention_days
+        await purging.purge(self.store.run, purging.old_refusals(now - timedelta(min(days or inf, REFUSALS_KEPT_DAYS))))
+        if days:
             before, channels = now - timedelta(days=days), self._settings.notify.channels
-            await purging.purge(self.store.run, purging.old_alerts(before, channels))
+            await purging.purge(self.store.run, purging.old_alerts(before, channels) | purging.old_messages(before))

@@ -42,6 +42,7 @@ async def sample(
     needs = merged(service.needs for service in services)
     async with site_client(settings) as http:
         source, slots = fhir_source(settings, http, clock), asyncio.Semaphore(settings.watch.concurrency)
+        assert source
         diagnosis = Diagnosis(settings, source)
         patients = None
         if await diagnosis.connect(tries_export=bool(export)):

@@ -57,6 +57,7 @@ def demo(
             console.print()
         if not once:
             console.print(f"CDS Hooks service: {ehr.service_url}/cds-services")
+            console.print(f"HL7 v2 by MLLP: 127.0.0.1 port {ehr.hl7_port}")
             console.print(f"Open {ehr.url}/ to see the cards as an EHR shows them. Send a result from there,")
             console.print(f"and see it on the worklist: {ehr.service_url}/?token={ehr.pages_token}", soft_wrap=True)
             look = f"LABCUE_DATABASE__URL=sqlite:///{ehr.database} labcue alerts"

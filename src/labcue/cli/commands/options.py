@@ -20,7 +20,8 @@ Config = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Settings file. Default: ./labcue.toml, if it exists.")
 ]
 Inputs = Annotated[
-    list[Path], typer.Argument(metavar="INPUT...", help="FHIR files and folders, or tables (CSV, Excel, Parquet).")
+    list[Path],
+    typer.Argument(metavar="INPUT...", help="FHIR or HL7 v2 files and folders, or tables (CSV, Excel, Parquet)."),
 ]
 ColumnsFile = Annotated[
     Path | None, typer.Option("--columns", metavar="FILE", help="Maps a table's own headers and words.")

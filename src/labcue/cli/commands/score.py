@@ -37,7 +37,7 @@ def score(
     cluster: Cluster = None,
     config: Config = None,
 ) -> None:
-    """Score the patients in FHIR files or tables."""
+    """Score the patients in FHIR files, HL7 v2 files or tables."""
     from labcue.cli.choices import analytes_of, find_services
     from labcue.cli.output.files import output_file
     from labcue.cli.output.scores import FORMATS

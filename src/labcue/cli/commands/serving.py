@@ -59,7 +59,16 @@ def run(settings: Settings, catalog: Catalog, listener: socket.socket, *, watche
     (host, port), public = listener.getsockname()[:2], urlsplit(pages_url)
     is_local = is_loopback(host) and is_loopback(public.hostname or "") and public.port == port
     token = secrets.token_urlsafe(24) if is_local and not settings.pages.oidc else None
-    options = {"public_url": server.public_url or url, "hooks": not watches, "watches": watches, "token": token}
+    options: dict[str, Any] = {
+        "public_url": server.public_url or url,
+        "hooks": not watches,
+        "watches": watches,
+        "token": token,
+    }
+    if watches and (hl7_port := settings.hl7.port) is not None:
+        settings.hl7.tls()
+        options["hl7_socket"] = hl7 = listening.listen(settings.hl7.address, hl7_port)
+        log.info("listening for HL7 v2 on %s port %d", *hl7.getsockname()[:2])
     tls = {"ssl_certfile": server.tls_certificate, "ssl_keyfile": server.tls_key}
     # The app is built here even when workers will serve, so that a wrong setting fails once, at the start.
     runner = listening.server_for(_app(settings, catalog, options), **tls)

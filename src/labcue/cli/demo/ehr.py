@@ -8,7 +8,8 @@ from uuid import NAMESPACE_URL, uuid4, uuid5
 
 import httpx2
 
-from labcue.cli.demo.patients import DRAWS_TO_SEND, PATIENTS, TURNAROUND, drug, observation
+from labcue.cli.demo import lab_feed
+from labcue.cli.demo.patients import DRAWS_TO_SEND, PATIENTS, SENT_AS_HL7, TURNAROUND, SamplePatient, drug, observation
 from labcue.json_object import Json
 
 # A fixed token is safe here, since it guards only synthetic patients.
@@ -26,8 +27,11 @@ class Ehr:
     # The token of the worklist, if labcue watches the feed.
     pages_token: str | None
     database: Path
+    hl7_port: int
     # The results that were sent from the page.
     sent: list[Json] = field(default_factory=list)
+    # By patient, the last HL7 v2 message and its acknowledgement.
+    messages: dict[str, tuple[str, str]] = field(default_factory=dict)
     # What clinicians have ordered from a card.
     orders: list[Json] = field(default_factory=list)
     # By patient, service and topic: the summary of each card that was overridden, and the reason.
@@ -42,6 +46,13 @@ class Ehr:
             observation(*test, drawn) | {"id": str(uuid4()), "subject": subject}
             for test in DRAWS_TO_SEND[draw][1].items()
         )
+
+    def send_message(self, patient: SamplePatient) -> None:
+        """The result goes only to labcue, and never reaches the FHIR server."""
+        drawn = self.clock().replace(microsecond=0) - TURNAROUND
+        results = [observation(*test, drawn) for test in SENT_AS_HL7.items()]
+        message = lab_feed.result_message(patient, patient.resources(self.opened)[0], results)
+        self.messages[patient.id] = message, lab_feed.send(self.hl7_port, message)
 
     def retract(self, patient: str) -> None:
         for result in self.sent:

@@ -23,6 +23,11 @@ def fhir_routes(resources: Callable[[], list[Json]], token: str, largest_page: i
             found = next((resource for resource in candidates if resource.get("id") == id), None)
             return _fhir(found) if found else _outcome(404, "not-found")
         query = request.query_params
+        if kind == "Patient" and "identifier" in query:
+            candidates = [one for one in candidates if {"value": query["identifier"]} in one.get("identifier", [])]
+            return _fhir(
+                {"resourceType": "Bundle", "type": "searchset", "entry": [{"resource": r} for r in candidates]}
+            )
         if not {"patient", "_lastUpdated"} & query.keys() or (
             kind == "Observation" and not {"category", "code"} & query.keys()
         ):

@@ -24,6 +24,7 @@ NOTICES = {
     "accepted": "The order is now in the chart, so labcue no longer suggests it.",
     "overridden": "The card is quiet for this patient, unless things get worse. Restart the demo to see it again.",
     "send": "The lab has sent it. If it calls for an alert, that is on the worklist in a few seconds.",
+    "hl7": "The lab has sent it as HL7 v2. The EHR does not have it, and yet it is on the worklist.",
     "retract": "The lab has retracted what it sent. labcue now judges the chart without it.",
     "failed": "The service did not take your answer. Nothing has changed.",
 }
@@ -69,6 +70,7 @@ def page_routes(ehr: Ehr) -> APIRouter:
             results=sorted(results, key=lambda result: result["effectiveDateTime"], reverse=True),
             orders=[resource for resource in own if resource in ehr.orders],
             draws=DRAWS_TO_SEND,
+            messages=ehr.messages.get(sample.id, ()),
             has_sent=any(result in ehr.sent for result in results),
             worklist=f"{ehr.service_url}/",
             token=ehr.pages_token,
@@ -101,11 +103,15 @@ def page_routes(ehr: Ehr) -> APIRouter:
         return answer(uuid, "overrideReasons", n, ehr.override, "overridden")
 
     @router.post("/patients/{id}/{act}")
-    def lab(id: str, act: Literal["send", "retract"], draw: str = "count") -> RedirectResponse:
-        if id not in [sample.id for sample in PATIENTS] or draw not in DRAWS_TO_SEND:
+    def lab(id: str, act: Literal["send", "retract", "hl7"], draw: str = "count") -> RedirectResponse:
+        if (
+            sample := next((sample for sample in PATIENTS if sample.id == id), None)
+        ) is None or draw not in DRAWS_TO_SEND:
             raise HTTPException(404, "no such sample patient or draw")
         if act == "send":
             ehr.send(id, draw)
+        elif act == "hl7":
+            ehr.send_message(sample)
         else:
             ehr.retract(id)
         return RedirectResponse(f"/?patient={id}&done={act}", 303)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
+from zlib import crc32
 
 from labcue.clinical.analytes import ANALYTES, BY_LOINC
 from labcue.json_object import Json
@@ -17,6 +18,7 @@ DRAWS_TO_SEND: dict[str, tuple[str, dict[str, float]]] = {
     ),
     "potassium": ("a potassium of 7.9", {"potassium": 7.9}),
 }
+SENT_AS_HL7 = {"sodium": 116}
 # The reference ranges of the demo's invented lab, in the canonical units.
 RANGES = {"creatinine": (0.6, 1.2), "potassium": (3.5, 5.1)}
 
@@ -44,6 +46,10 @@ class SamplePatient:
     # How long ago each stay of five days began.
     admissions: tuple[timedelta, ...] = ()
 
+    @property
+    def record_number(self) -> str:
+        return f"{crc32(self.id.encode()) % 10**7:07}"
+
     def resources(self, now: datetime) -> list[Json]:
         now = now.replace(second=0, microsecond=0)
         born = f"{now - (self.age * 365.25 + 150) * DAY:%Y-%m-%d}"
@@ -56,8 +62,9 @@ class SamplePatient:
             *(drug(name) for name in self.drugs),
         ]
         name = [{"given": [self.title], "family": "(synthetic)"}]
+        person = {"name": name, "identifier": [{"value": self.record_number}], "gender": self.gender, "birthDate": born}
         return [
-            {"resourceType": "Patient", "id": self.id, "name": name, "gender": self.gender, "birthDate": born},
+            {"resourceType": "Patient", "id": self.id, **person},
             *({**resource, "id": f"{self.id}-{n}", **subject} for n, resource in enumerate(others, start=1)),
             *(
                 _allergy(name) | {"id": f"{self.id}-a{n}", "patient": subject["subject"]}

@@ -1,4 +1,4 @@
-"""Splits FHIR files or tables into shards, and runs a function over each shard on the workers."""
+"""Splits FHIR files, HL7 v2 files or tables into shards, and runs a function over each shard on the workers."""
 
 import gc
 import tempfile
@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from labcue.connectors.cohort.fhir_split import split_fhir
+from labcue.connectors.cohort.hl7_split import as_ndjson
 from labcue.connectors.cohort.ledger import Ledger
 from labcue.connectors.cohort.subjects import Reading, Shard, Subject
 from labcue.connectors.cohort.table_split import split_tables
 from labcue.connectors.cohort.workers import Workers
-from labcue.connectors.files import list_files
+from labcue.connectors.files import HL7, list_files, suffix
 from labcue.connectors.tables.sheets import is_table
 from labcue.connectors.tables.table import Table
 from labcue.errors import InputError
@@ -37,7 +38,7 @@ class Source:
         if not tables:
             return cls(inputs, list_files(inputs), [], reading)
         if len(tables) < len(inputs):
-            raise InputError("give FHIR files or tables, and not both in one run")
+            raise InputError("give tables or other files, and not both in one run")
         return cls(
             inputs,
             tables,
@@ -56,10 +57,18 @@ class Source:
             if self.tables:
                 shards = split_tables(self.tables, self.reading, workers.progress, scratch, ledger)
             else:
-                shards = split_fhir(self.files, self.named, self.reading, workers, scratch, ledger)
+                shards = split_fhir(
+                    self._as_fhir(workers, scratch, ledger), self.named, self.reading, workers, scratch, ledger
+                )
             if not shards:
                 raise InputError("the input holds no patient: no Patient, and no resource that names one")
             yield Cohort(self, shards, ledger, workers, scratch)
+
+    def _as_fhir(self, workers: Workers, scratch: Path, ledger: Ledger) -> list[Path]:
+        messages, fhir = ([path for path in self.files if (suffix(path) == HL7) is is_hl7] for is_hl7 in (True, False))
+        return fhir + (
+            as_ndjson(messages, self.reading, workers, scratch, ledger, is_alone=not fhir) if messages else []
+        )
 
 
 @dataclass

@@ -50,7 +50,8 @@ class FhirShard:
         for chart in collector.charts(max(self.reading.now, self.reading.at or self.reading.now)):
             if self.is_own(chart.patient):
                 ledger.add_set_aside(chart.set_aside)
-                yield Subject(chart, unit=partial(collector.unit, chart.patient))
+                number = collector.records[chart.patient].record_number
+                yield Subject(chart, unit=partial(collector.unit, chart.patient), record_number=number)
 
 
 def split_fhir(

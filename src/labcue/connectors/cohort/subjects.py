@@ -36,6 +36,8 @@ class Subject(NamedTuple):
     rows: tuple[Row, ...] = ()
     # Returns the ward that the patient was on at a given time.
     unit: Callable[[datetime], str | None] | None = None
+    # That of a FHIR Patient.
+    record_number: str | None = None
 
     @property
     def order(self) -> tuple[int, int] | str:

@@ -12,7 +12,7 @@ OPEN_ENCOUNTERS = "Encounter?status=arrived,triaged,in-progress,onleave&_count=2
 
 async def members(source: str | Path, client: FhirClient) -> set[str]:
     """An empty set is an error: it would pass for a quiet night."""
-    found = _from_file(source) if isinstance(source, Path) else await _from_server(source, client)
+    found = from_file(source) if isinstance(source, Path) else await _from_server(source, client)
     if not found:
         raise FetchError("the set of patients is empty")
     return found
@@ -34,7 +34,7 @@ async def _from_server(source: str, client: FhirClient) -> set[str]:
     return {subject for subject in subjects if subject and PATIENT_ID.fullmatch(subject)}
 
 
-def _from_file(path: Path) -> set[str]:
+def from_file(path: Path) -> set[str]:
     try:
         lines = path.read_text("utf-8-sig").splitlines()
     except (OSError, ValueError) as error:

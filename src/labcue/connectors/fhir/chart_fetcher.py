@@ -101,6 +101,10 @@ class ChartFetcher:
             with suppress(GoneError):
                 await self._read("Patient", id)
 
+    async def add(self, page: Document) -> None:
+        """Adds resources that have come another way."""
+        await self._add([Answer(PATIENT_QUERY, [page], is_whole=True)])
+
     async def add_drafts(self, drafts: Document, selections: Collection[str] | None) -> None:
         self.weight += drafts.weight
         await by_size(drafts.weight, lambda: self.collector.add_drafts(drafts, self.patient, selections))

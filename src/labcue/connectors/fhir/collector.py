@@ -29,7 +29,7 @@ from labcue.connectors.fhir.draw_times import UndatedResult
 from labcue.connectors.fhir.identities import Identities
 from labcue.connectors.fhir.medications import medication_tags
 from labcue.connectors.fhir.observations import STANDINGS, ObservationReader, is_unmapped, note_unread, unknown_test
-from labcue.connectors.fhir.patients import read_identifiers, read_patient
+from labcue.connectors.fhir.patients import read_identifiers, read_patient, record_number
 from labcue.connectors.fhir.procedures import DID_NOT_HAPPEN, read_procedure
 from labcue.connectors.fhir.record import LatestVersions, Record, T, UndatedCondition
 from labcue.connectors.lab_names import suspected
@@ -299,7 +299,8 @@ class Collector:
             record.set_aside.append(fault)
         if isinstance(resource, views.Patient):
             record.people.add(source, resource.meta, [read_patient(resource, self.site)])
-            record.identifiers.update(filter(None, map(references.token_of, read_identifiers(resource))))
+            record.identifiers.update(filter(None, map(references.token_of, identifiers := read_identifiers(resource))))
+            record.record_number = record_number(identifiers, self.site)
             if not self.identities.add_links(resource, subject, document.full_urls):
                 record.unknown.add(MERGED)
         elif isinstance(resource, views.Condition):

@@ -68,11 +68,10 @@ class ObservationReader:
             if (test := self._test(part.code)) is None:
                 continue
             name, quantity = test.name, part.valueQuantity
+            if quantity is not None and self._respells:
+                quantity = replace(quantity, unit=self._site.unit(quantity.unit), code=self._site.unit(quantity.code))
+                part = replace(part, valueQuantity=quantity)
             if quantity is not None and quantity.value is not None:
-                if self._respells:
-                    quantity = replace(
-                        quantity, unit=self._site.unit(quantity.unit), code=self._site.unit(quantity.code)
-                    )
                 value = problem or test.conflict or canonical_quantity(quantity, test.mapped)
             else:
                 value = problem or test.conflict or canonical_value(part, test.mapped)

@@ -56,10 +56,10 @@ def read_label(patient: Patient, site: Site) -> dict[str, str | None]:
             msgspec.json.decode(patient.name, type=list[_Name]), key=lambda n: n.use not in ("official", "usual")
         )
         name = (best.text or " ".join(filter(None, [*best.given, best.family])))[:200]
-    return {"name": name, "mrn": _record_number(read_identifiers(patient), site), "born": patient.birthDate}
+    return {"name": name, "mrn": record_number(read_identifiers(patient), site), "born": patient.birthDate}
 
 
-def _record_number(identifiers: list[Identifier], site: Site) -> str | None:
+def record_number(identifiers: list[Identifier], site: Site) -> str | None:
     """Where none is marked as one, the first identifier without a type is taken, unless it is a citizen's number."""
     found = []
     for one in (one for one in identifiers if one.value and one.use != "old"):

@@ -21,6 +21,7 @@ from labcue.connectors.fhir.diagnoses import read_condition
 from labcue.connectors.fhir.draw_times import UndatedResult
 from labcue.connectors.fhir.encounters import Visit, Wards
 from labcue.connectors.fhir.observations import ObservationReader
+from labcue.connectors.fhir.twins import joined
 from labcue.connectors.site import Site
 from labcue.errors import InputError
 
@@ -101,6 +102,7 @@ class Record:
     draw_times: dict[str, str] = field(default_factory=dict)
     # As `system|value`.
     identifiers: set[str] = field(default_factory=set)
+    record_number: str | None = None
     # Who the patient is by a record that was merged into this one.
     former: Person | None = None
     # The parts of the chart that the record is known to lack.
@@ -116,6 +118,7 @@ class Record:
         self.draw_times |= other.draw_times
         self.identifiers |= other.identifiers
         self.unknown |= other.unknown
+        self.record_number = self.record_number or other.record_number
         self.former = self.former or other.former
         self.whole |= other.whole
 
@@ -177,7 +180,7 @@ class Record:
         return build_chart(
             patient,
             people.pop() if people else self.former or Person(),
-            [*self.results, *self.set_aside, *unreadable],
+            [*joined(list(self.results)), *self.set_aside, *unreadable],
             diagnoses=diagnoses,
             stays=stays,
             visits=[visit.stay for visit in self.visits],

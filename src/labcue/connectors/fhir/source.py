@@ -13,6 +13,7 @@ from labcue.clinical.needs import Needs
 from labcue.clinical.results import ALWAYS, Result
 from labcue.connectors.chart_source import FetchedChart, Inbox
 from labcue.connectors.fhir import census, feed, views
+from labcue.connectors.fhir.bundles import Document
 from labcue.connectors.fhir.chart_fetcher import ChartFetcher
 from labcue.connectors.fhir.client import FhirClient
 from labcue.connectors.fhir.contained import MARK, source_of
@@ -167,6 +168,17 @@ class FhirChartReader:
         self._read, fetcher.now = read | needs, self._source.now
         if ENCOUNTERS in new:
             self._unit = await fetcher.read_unit()
+        return self._fetched()
+
+    async def with_more(self, page: Document) -> FetchedChart:
+        """The chart that was read, and these resources from elsewhere."""
+        await self._fetcher.add(page)
+        if any(page.of_type(views.Encounter)):
+            self._unit = await self._fetcher.read_unit()
+        return self._fetched()
+
+    def _fetched(self) -> FetchedChart:
+        fetcher = self._fetcher
         label, identities = fetcher.label() | self._unit, fetcher.collector.identities
         survivor = identities.survivor(fetcher.patient)
         replaced = frozenset(identities.ids_of(survivor) - {survivor})

@@ -110,7 +110,11 @@ def _from_text(text: str, part: Component, mapped: Mapped) -> Value | NoValue:
     if match is None or (written := unit_after_number(match[3] or "", mapped.analyte)) is None:
         return NoValue(Fault.TEXT_VALUE, repr(text[:40]))
     comparator = BOUNDS.get((match[1] or "").lower())
-    unit = written or mapped.unit
+    # HL7 v2 states a unit beside a text too.
+    stated = part.valueQuantity and _stated_unit(mapped.analyte, part.valueQuantity.code, part.valueQuantity.unit)
+    if isinstance(stated, NoValue):
+        return stated
+    unit = written or stated or mapped.unit
     if not unit:
         # valueString has no place for a unit. Labs send most bounds that way, and some EHRs every number.
         unit = _range_unit(part, mapped.analyte) or (comparator and mapped.bound_unit)

@@ -3,6 +3,7 @@
 from urllib.parse import quote
 
 from labcue.connectors.fhir.client import FhirClient
+from labcue.connectors.fhir.twins import is_of_the_store
 from labcue.errors import FetchError
 from labcue.json_object import Json
 
@@ -26,7 +27,7 @@ def risk_assessment(event: Json) -> Json:
         "method": {"text": f"labcue {event['service']} {event['version']}"},
         "subject": {"reference": f"Patient/{event['patient']}"},
         "occurrenceDateTime": event["time"],
-        "basis": [{"reference": source} for source in event["sources"]],
+        "basis": [{"reference": source} for source in event["sources"] if not is_of_the_store(source)],
         "prediction": [prediction],
         "note": [{"text": event["summary"]}],
     }

@@ -1,0 +1,157 @@
+"""Taking in HL7 v2. A message is stored and then acknowledged, and its patient is queued with the next batch."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import partial
+from math import inf
+
+from sqlalchemy import Connection
+
+from labcue.cds import failures
+from labcue.cds.database import feed_log, hl7_log, hl7_store
+from labcue.cds.database.store import Store
+from labcue.cds.monitoring import metrics
+from labcue.cds.settings import Settings
+from labcue.cds.watch.poll import Poll
+from labcue.cds.watch.reviewer import Reviewer
+from labcue.clinical.results import SetAside
+from labcue.connectors.chart_source import Arrival
+from labcue.connectors.fhir.feed import arrivals
+from labcue.connectors.hl7 import acknowledgements
+from labcue.connectors.hl7.mapping import digests, read_message, sender_of
+from labcue.connectors.hl7.messages import Refused, header_of, split
+from labcue.connectors.hl7.mllp import Frame
+from labcue.connectors.hl7.news import News
+from labcue.connectors.hl7.source import document_of
+from labcue.connectors.lab_names import suspected
+from labcue.connectors.sizes import by_size
+from labcue.errors import DatabaseError
+from labcue.json_object import Json
+
+log = logging.getLogger(__name__)
+
+BATCH, MOST_IN_A_FRAME = 200, 20_000
+# A byte of HL7 v2 costs about as much work as so many of JSON.
+WEIGHT = 30
+# In seconds. While messages follow one another this closely, a sender is emptying its queue. Charts then wait, for
+# so long at most: the newest results come last, and each chart would be read many times over.
+BACK_TO_BACK, LONGEST_WAIT = 0.005, 5
+DAY = timedelta(days=1)
+
+
+@dataclass
+class _Read:
+    """What one frame holds."""
+
+    rows: list[Json] = field(default_factory=list)
+    # Each with its sender and its reason.
+    refused: list[tuple[str, str, bytes]] = field(default_factory=list)
+    answers: list[str] = field(default_factory=list)
+
+
+class Hl7Intake:
+    def __init__(
+        self, settings: Settings, poll: Poll, reviewer: Reviewer, store: Store, clock: Callable[[], datetime]
+    ) -> None:
+        self._settings, self._poll, self._reviewer, self._store, self._clock = settings, poll, reviewer, store, clock
+        self._frames_under_way, self._last_answer, self._run_began = 0, -inf, -inf
+        self._has_begun = False
+        # Called when messages have been stored.
+        self.on_stored: Callable[[], None] = lambda: None
+
+    async def receive(self, frame: Frame) -> bytes | None:
+        """Gives the answer once all is committed, and None if the database is down."""
+        time, now = asyncio.get_running_loop().time, self._clock()
+        if not self._is_busy():
+            self._run_began = time()
+        self._frames_under_way += 1
+        try:
+            read = await by_size(WEIGHT * len(frame.content), partial(self._read, frame, now))
+            await self._store.run(partial(_save, read=read, now=now))
+        except DatabaseError as error:
+            log.error("an HL7 message was not acknowledged: %s", error)
+            return None
+        finally:
+            self._frames_under_way, self._last_answer = self._frames_under_way - 1, time()
+        for _, reason, _ in read.refused[:3]:
+            log.warning("an HL7 message was refused, as %s", reason)
+        self.on_stored()
+        return acknowledgements.answer(read.answers, is_batch=frame.is_batch)
+
+    async def queue_patients(self) -> None:
+        """Queues the patients of every message that is stored and has not done so, whichever watcher took it."""
+        time = asyncio.get_running_loop().time
+        began = time()
+        while self._is_backlog() and time() < began + LONGEST_WAIT:  # noqa: ASYNC110
+            await asyncio.sleep(10 * BACK_TO_BACK)
+        if not self._has_begun:
+            # No chart is judged before the feed has a start.
+            await self._poll.cursor()
+            self._has_begun = True
+        count, total = BATCH, 0
+        while count == BATCH and await self._store.run(hl7_store.has_waiting, reads=True):
+            total += (count := await self._store.run(self._queue_batch))
+        if total:
+            self._poll.on_news()
+
+    def _is_busy(self) -> bool:
+        return bool(self._frames_under_way) or asyncio.get_running_loop().time() < self._last_answer + BACK_TO_BACK
+
+    def _is_backlog(self) -> bool:
+        return self._is_busy() and self._last_answer > self._run_began + 40 * BACK_TO_BACK
+
+    def _read(self, frame: Frame, now: datetime) -> _Read:
+        read, messages = _Read(), list(split(frame.content.splitlines())) or [frame.content] * (not frame.is_batch)
+        fault = frame.fault or (
+            f"its frame holds over {MOST_IN_A_FRAME:,} messages" * (len(messages) > MOST_IN_A_FRAME)
+        )
+        for raw in [b"\r".join(messages) or frame.content] if fault else messages:
+            header, refusal = header_of(raw), Refused(fault) if fault else None
+            try:
+                found = [] if fault else read_message(raw, self._settings.site, now)
+                read.rows += [
+                    *map(partial(hl7_store.row_of, waiting_sender=sender_of(header)), found, digests(raw, len(found)))
+                ]
+            except Refused as error:
+                refusal = error
+            except Exception as error:  # noqa: BLE001
+                refusal = Refused(f"it met a fault: {failures.log_unexpected(error)}")
+            read.refused += [(sender_of(header), str(refusal), raw)] if refusal else []
+            read.answers.append(acknowledgements.acknowledgement(header, refusal, now))
+        return read
+
+    def _queue_batch(self, connection: Connection) -> int:
+        now, site, plan = self._clock(), self._settings.site, self._reviewer.plan
+        if not (sent := hl7_store.take_waiting(connection, BATCH)):
+            return 0
+        news = [one for _, one in sent]
+        index = hl7_store.register(connection, news, site, now, has_server=bool(self._settings.fhir.url))
+        found = [a for one in news for a in self._arrivals(one, index.patient_of(one.number)) if plan.matters(a)]
+        self._poll.queue_patients(connection, found, now)
+        # A test that may be one of ours gets "not assessed", and a merge joins two histories.
+        doubtful = {a.patient for a in found if a.patient and a.unknown and suspected(a.unknown, site)}
+        doubtful |= {index.patient_of(one.number) for one in news if one.replaces}
+        feed_log.enqueue(connection, dict.fromkeys(doubtful, now - DAY), now)
+        # A move, a death or a deletion can change an alert.
+        changed = {index.patient_of(one.number) for one in news} - {a.patient for a in found if a.entries}
+        feed_log.read_again(connection, {index.patient_of(one.number) for one in news if _revises(one)} & changed, now)
+        hl7_log.note_senders(connection, sent, now)
+        metrics.count_set_aside(entry for a in found for entry in a.entries if isinstance(entry, SetAside))
+        return len(sent)
+
+    def _arrivals(self, news: News, patient: str) -> list[Arrival]:
+        own = {"resourceType": "Observation", "subject": {"reference": f"Patient/{patient}"}}
+        results = [report.observation | own for report in news.reports if report.test]
+        return list(arrivals(document_of(results), self._settings.site)) if results else []
+
+
+def _save(connection: Connection, read: _Read, now: datetime) -> None:
+    hl7_store.add(connection, read.rows)
+    hl7_log.add_refusals(connection, read.refused, now)
+
+
+def _revises(news: News) -> bool:
+    return news.is_adt or bool(news.died_by) or any(report.version.is_revision for report in news.reports)

@@ -1,0 +1,1 @@
+"""HL7 v2 messages, turned into FHIR resources for the same readers."""

@@ -1,0 +1,118 @@
+"""A patient's OBR groups as reports of results."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from labcue.connectors.hl7.messages import ABSENT, Segment
+from labcue.connectors.hl7.news import Report, Version
+from labcue.connectors.hl7.times import Times
+from labcue.connectors.hl7.values import LONGEST_CODE, LONGEST_TEXT, concept, remark_fields, value_fields
+
+PENDING, PRELIMINARY, RETRACTED, CANCELLED = "registered", "preliminary", "entered-in-error", "cancelled"
+# HL7's table 0085. Of U, which makes a result final, the value need not be sent again.
+STATUSES = {
+    **dict.fromkeys("IO", PENDING),
+    **dict.fromkeys("PRS", PRELIMINARY),
+    **dict.fromkeys("FUVB", "final"),
+    **dict.fromkeys("CA", "corrected"),
+    **dict.fromkeys("DW", RETRACTED),
+    **dict.fromkeys("XN", CANCELLED),
+}
+# Table 0123, for an OBX without a status of its own. A letter that is not here is read as in an OBX.
+ORDER_STATUSES = dict.fromkeys("AIOS", PRELIMINARY)
+REVISIONS = ("corrected", RETRACTED, CANCELLED)
+# In ORC-1 or ORC-5.
+ORDER_CANCELLED = ("CA", "OC", "CR")
+# The specimens of tables 0070 and 0487 that are not blood, in the words that the reader looks for.
+NOT_BLOOD = {
+    **dict.fromkeys(["UR", "URC", "URNS", "URINB", "URINC", "URINM", "URINN", "URINP", "RANDU"], "urine"),
+    **{"CSF": "CSF", "PLR": "pleural", "PRT": "peritoneal", "SNV": "synovial", "STL": "stool", "DIAF": "dialysate"},
+}
+# A specimen's condition in table 0493, and the reason to reject it in table 0490.
+HEMOLYSED = {24: "HEM", 21: "RH"}
+
+
+@dataclass
+class Order:
+    request: Segment = ABSENT
+    control: Segment = ABSENT
+    specimen: Segment = ABSENT
+    # Each OBX with its notes; and the notes that hold for all of them.
+    results: list[tuple[Segment, list[str]]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def orders_in(segments: list[Segment]) -> list[Order]:
+    """The first order has no OBR: it holds any OBX that comes before one, such as a weight."""
+    orders, control = [Order()], ABSENT
+    notes: list[str] = []
+    for segment in segments:
+        if segment.name == "ORC":
+            control, notes = segment, []
+        elif segment.name == "OBR":
+            orders.append(Order(segment, control))
+            control, notes = ABSENT, orders[-1].notes
+        elif segment.name == "OBX":
+            orders[-1].results.append((segment, notes := []))
+        elif segment.name == "SPM" and orders[-1].specimen is ABSENT:
+            orders[-1].specimen, notes = segment, orders[-1].notes
+        elif segment.name == "NTE":
+            notes += [line.whole for line in segment.repetitions(3)]
+    return orders
+
+
+def reports_of(order: Order, times: Times) -> Iterator[Report]:
+    obr, orc, spm = order.request, order.control, order.specimen
+    number = (obr.text(3) or orc.text(3) or obr.text(2) or orc.text(2))[:LONGEST_CODE]
+    service, order_status = obr.text(4)[:LONGEST_CODE], obr.text(25).upper()
+    is_cancelled = order_status == "X" or orc.text(1) in ORDER_CANCELLED or orc.text(5) in ORDER_CANCELLED
+    if number and not order.results and (is_cancelled or STATUSES.get(order_status) == RETRACTED):
+        yield Report(_version(CANCELLED, times.first(obr.text(22)), times), number, service)
+
+    usual_status = ORDER_STATUSES.get(order_status) or STATUSES.get(order_status, "unknown")
+    drawn, received = (spm.text(17, 1, 1), obr.text(7)), (spm.text(18), obr.text(14))
+    specimen, notes = _specimen(order), " ".join([*order.notes, *_hemolysis(spm)])[:LONGEST_TEXT]
+    tests = [f"{obx.text(3) or obx.text(3, 4) or obx.text(3, 2)}|{obx.text(4)}" for obx, _ in order.results]
+    numbers = Counter(obx.text(3) for obx, _ in order.results if obx.text(2).upper() in ("NM", "SN"))
+    seen = Counter[tuple[str, str | None]]()
+    for test, (obx, own_notes) in zip(tests, order.results, strict=True):
+        letter = obx.text(11).upper()[:10]
+        status = STATUSES.get(letter, letter) if letter else CANCELLED if is_cancelled else usual_status
+        # OBX-14 is often the time of the analysis. It is that of the draw in a series, which has a test twice.
+        is_series = numbers[obx.text(3)] > 1
+        time = times.first(*[obx.text(14)] * is_series, *drawn, obx.text(14)) or times.first(*received)
+        reported = times.first(obr.text(22), obx.text(19))
+        observation = {
+            "status": status,
+            "code": concept(obx.field(3)),
+            "effectiveDateTime": time,
+            "issued": reported if reported and "T" in reported else times.sent or reported,
+            **value_fields(obx),
+            **remark_fields(obx),
+        }
+        if texts := [text for text in (" ".join(own_notes)[:LONGEST_TEXT], notes) if text]:
+            observation["note"] = [{"text": text} for text in texts]
+        if specimen:
+            observation["specimen"] = {"display": specimen}
+        seen[test, time] += 1
+        key = f"{test[: 2 * LONGEST_CODE]}|{seen[test, time]}"
+        yield Report(_version(status, reported, times), number, service, key, observation)
+
+
+def _version(status: str, reported: str | None, times: Times) -> Version:
+    """An engine may stamp an old message anew, so the time of sending does not put a preliminary result last."""
+    is_verified, sent = status not in (PRELIMINARY, PENDING), times.seconds(times.sent)
+    when = times.seconds(reported) if reported and "T" in reported else sent * is_verified
+    return Version(status != PENDING, when, is_verified, sent, status in REVISIONS)
+
+
+def _specimen(order: Order) -> str:
+    spm, obr = order.specimen, order.request
+    code, name = (spm.text(4), spm.text(4, 2)) if spm.text(4) else (obr.text(15, 1, 1), obr.text(15, 1, 2))
+    return f"{NOT_BLOOD.get(code.upper(), code)} {name}".strip()[:LONGEST_CODE]
+
+
+def _hemolysis(spm: Segment) -> list[str]:
+    stated = [(entry, code) for number, code in HEMOLYSED.items() for entry in spm.repetitions(number)]
+    return ["hemolysed" if entry.text().upper() == code else entry.text(2) for entry, code in stated]
