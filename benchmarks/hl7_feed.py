@@ -15,14 +15,14 @@ import threading
 import time
 from collections import Counter
 from contextlib import ExitStack, closing, contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 import numpy as np
 from sqlalchemy import func, select
 
 from benchmarks import hospital, load
-from labcue.cds.database import alert_log, schema
+from labcue.cds.database import alert_log, feed_log, schema
 from labcue.cds.database.store import Store
 from labcue.cds.settings import Database
 from tests.support import hl7
@@ -32,7 +32,7 @@ from tests.support.receiver import Receiver
 from tests.support.resources import NORMAL
 from tests.support.waiting import eventually
 
-BEDS, RATE, SECONDS, BACKLOG = 1000, 50, 60, 20_000
+BEDS, RATE, SECONDS, BACKLOG = 1000, 50, 40, 10_000
 CHEMISTRY = {"sodium": 140, "potassium": 4.2, "creatinine": 0.9, "bicarbonate": 24, "glucose": 5.5, "calcium": 2.3}
 # Every panel has tests that labcue does not read.
 OTHERS = {"2075-0": 102, "3094-0": 14, "785-6": 30}
@@ -108,32 +108,48 @@ def watching(url):
 
 
 def speed(url):
-    """The backlog is ten days of 1,000 beds, and is the history against which the live messages are then judged."""
+    """Each backlog adds five days of two panels a bed to the history against which live messages are judged."""
     rng = random.Random(0)
-    backlog = [panel(rng, str(1 + n % BEDS), 240 * (1 - n / BACKLOG) + 1) for n in range(BACKLOG)]
+    urgent = rng.sample(range(1, BEDS + 1), BEDS)
     with watching(url) as (sender, store):
-        began = time.perf_counter()
-        for n, message in enumerate(backlog):
-            sender.send(message)
-            if n % 1000 == 0:
-                print(f"  {n:,} messages", end="\r", flush=True)
-        acknowledged = time.perf_counter() - began
+        # As if it had been watching for a month, so that each chart's whole timeline counts.
         wait_until_idle(store)
-        assessed = time.perf_counter() - began
-        print(f"  a backlog of {BACKLOG:,}: {BACKLOG / acknowledged:,.0f} a second are acknowledged, ", end="")
-        print(f"and {BACKLOG / assessed:,.0f} with every chart assessed")
+        store.transact(lambda db: feed_log.set_state(db, start=datetime.now(UTC) - timedelta(days=30)))
+        for n, size in enumerate((1, 100)):
+            messages = [panel(rng, str(1 + k % BEDS), 120 * (n + 1 - k / BACKLOG) + 1) for k in range(BACKLOG)]
+            acknowledged, assessed = backlog_rates(messages, size, sender, store)
+            print(
+                f"  a backlog of {BACKLOG:,}, {size} to a frame: {acknowledged:,.0f} a second are acknowledged, ",
+                end="",
+            )
+            print(f"and {assessed:,.0f} with every chart assessed", flush=True)
+            p50, p99 = np.quantile(seconds_to_alerts(rng, urgent, sender, store), [0.5, 0.99])
+            print(
+                f"  then at {RATE} a second, from a message to its alert: median {p50:.2f} s, 99th percentile {p99:.2f} s"
+            )
 
-        sent, seen, urgent, due = {}, {}, rng.sample(range(1, BEDS + 1), RATE * SECONDS // 10), time.perf_counter()
-        with _noting_alerts(store, seen):
-            for n in range(RATE * SECONDS):
-                number = str(urgent[n // 10] if n % 10 == 0 else rng.randint(1, BEDS))
-                message = panel(rng, number, 0, **({"potassium": 7.5} if n % 10 == 0 else {}))
-                time.sleep(max(0, (due := due + rng.expovariate(RATE)) - time.perf_counter()))
-                sent |= {number: time.perf_counter()} if n % 10 == 0 else {}
-                sender.send(message)
-            assert eventually(lambda: seen.keys() >= sent.keys())
-    p50, p99 = np.quantile([seen[number] - at for number, at in sent.items()], [0.5, 0.99])
-    print(f"  at {RATE} a second, from a message to its alert: median {p50:.2f} s, 99th percentile {p99:.2f} s")
+
+def backlog_rates(messages, size, sender, store):
+    began = time.perf_counter()
+    for n in range(0, len(messages), size):
+        sender.send("\r".join(messages[n : n + size]))
+    acknowledged = time.perf_counter() - began
+    wait_until_idle(store)
+    return len(messages) / acknowledged, len(messages) / (time.perf_counter() - began)
+
+
+def seconds_to_alerts(rng, urgent, sender, store):
+    """Messages come at random times. Every tenth has a critical potassium, for a patient from `urgent`."""
+    sent, seen, due = {}, {}, time.perf_counter()
+    with _noting_alerts(store, seen):
+        for n in range(RATE * SECONDS):
+            number = str(rng.randint(1, BEDS) if n % 10 else urgent.pop())
+            message = panel(rng, number, 0, **({} if n % 10 else {"potassium": 7.5}))
+            time.sleep(max(0, (due := due + rng.expovariate(RATE)) - time.perf_counter()))
+            sent |= {} if n % 10 else {number: time.perf_counter()}
+            sender.send(message)
+        assert eventually(lambda: seen.keys() >= sent.keys())
+    return [seen[number] - at for number, at in sent.items()]
 
 
 @contextmanager

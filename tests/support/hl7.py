@@ -68,6 +68,9 @@ def connected(port):
 
     def send(message):
         answer = client.send_message(message if isinstance(message, bytes) else message.encode())
+        # The client reads only once, and the answer to a batch is longer than that.
+        while answer and not answer.endswith(b"\x1c\r") and (more := client.socket.recv(2**16)):
+            answer += more
         if b"\rMSA|" not in answer:
             raise ConnectionError("no acknowledgement")
         return answer.partition(b"\rMSA|")[2].partition(b"\r")[0].decode("latin-1").split("|")

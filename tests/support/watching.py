@@ -56,7 +56,7 @@ class Watching:
         """Hands HL7 v2 messages to a watcher, which then stops."""
 
         async def receive(watcher):
-            return [await watcher.intake.receive(Frame(message.encode())) for message in messages]
+            return await watcher.intake.receive([Frame(message.encode()) for message in messages])
 
         assert all(b"MSA|AA" in answer for answer in self.run(receive))
 

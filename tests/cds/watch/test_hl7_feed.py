@@ -1,5 +1,6 @@
 """From HL7 v2 messages to alerts, with and without a FHIR server."""
 
+import tomllib
 from datetime import timedelta
 from pathlib import Path
 
@@ -9,9 +10,11 @@ from sqlalchemy import func, select
 from labcue.cds.database import schema
 from labcue.cds.settings import Settings
 from labcue.connectors.hl7 import source
+from labcue.connectors.hl7.mllp import Frame
 from labcue.errors import SettingsError
 from tests.support.commands import ndjson, run, written
 from tests.support.hl7 import adt, obx, oru, pid, pv1, stamp
+from tests.support.outside import ROOT
 from tests.support.resources import NOW, SEPTIC, ago, concept, condition, lab
 from tests.support.watching import OLDER
 
@@ -77,6 +80,27 @@ def test_a_septic_count_is_an_alert_on_a_ward_and_none_in_the_icu(feed):
     count = [obx(name, value) for name, value in SEPTIC.items()]
     in_icu = adt("A01", pv1(place="MICU"), hours=9, person=pid("200"))
     assert after(feed, oru(*count), in_icu, oru(*count, person=pid("200"))) == [("100", "sepsis", "raised")]
+
+
+def test_the_settings_and_the_message_of_the_docs_raise_an_alert(feed):
+    page = (ROOT / "docs/hl7.md").read_text()
+    settings, message = (page.partition(f"```{kind}\n")[2].partition("```")[0] for kind in ("toml", "text"))
+    feed.options |= tomllib.loads(settings)
+    assert after(feed, message.replace("20270102", f"{NOW:%Y%m%d}")) == [("100", "potassium-high", "raised")]
+
+
+def test_a_quiet_past_is_judged_again_once_it_changes(feed):
+    async def in_one_process(watcher):
+        for message in (
+            oru(obx("creatinine", 2.0), hours=20),
+            oru(obx("sodium", 140)),
+            oru(obx("creatinine", 0.9), hours=50),
+        ):
+            await watcher.intake.receive([Frame(message.encode())])
+            await watcher.once()
+
+    feed.run(in_one_process)
+    assert [alert["rule"] for alert in feed.alerts] == ["aki"]
 
 
 def test_a_merge_moves_the_alert_and_joins_the_baselines(database, feed):

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, case, delete, exists, func, or_, select, update
+from sqlalchemy import Connection, Row, bindparam, case, delete, exists, func, or_, select, update
 
 from labcue.cds.database.schema import alerts, feed, hl7_holders, patients, reviews, seen
-from labcue.cds.database.store import upsert
+from labcue.cds.database.store import inserter, upsert
 from labcue.clinical.alerts import Alert, Status
 from labcue.clinical.results import ALWAYS
 from labcue.json_object import Json
@@ -18,6 +18,20 @@ CLOCKS_DIFFER = timedelta(minutes=1)
 # An older result may still be the baseline of a result this recent, or stand behind an alert this old.
 CURRENT, LONGEST_HISTORY = timedelta(days=7), timedelta(days=30)
 NOT_WAITING = {"waiting": None, "waiting_late": None}
+
+
+# These run for every chart, and building one costs more than running it.
+_STATE, _IS_THE_PATIENT = select(feed), patients.c.id == bindparam("patient")
+_LABEL = select(patients.c.label).where(_IS_THE_PATIENT)
+_IF_UNREAD_SINCE = update(patients).where(_IS_THE_PATIENT, patients.c.reads == bindparam("reads_then"))
+_IF_UNQUEUED_SINCE = update(patients).where(_IS_THE_PATIENT, patients.c.queued == bindparam("queued_then"))
+_IDS = bindparam("ids", expanding=True, type_=patients.c.id.type)
+_DUE = select(patients).where(patients.c.due <= bindparam("now"), patients.c.id.not_in(_IDS)).limit(bindparam("room"))
+_DUE_WITH_NEWS = _DUE.where(patients.c.waiting >= ALWAYS).order_by(patients.c.waiting)
+_DUE_AGAIN = _DUE.order_by(patients.c.failures == 0, patients.c.due)
+_SEEN = select(seen).where(seen.c.patient.in_(_IDS), seen.c.time >= bindparam("since")).order_by(seen.c.time)
+_MERGED = select(*patients.c["id", "merged_into"]).where(patients.c.merged_into.in_(_IDS))
+_ALERTS = select(alerts).where(alerts.c.patient.in_(_IDS))
 
 
 class QueuedPatient(NamedTuple):
@@ -38,7 +52,7 @@ class QueuedPatient(NamedTuple):
 
 
 def state(connection: Connection) -> Row[Any]:
-    return connection.execute(select(feed)).one()
+    return connection.execute(_STATE).one()
 
 
 def set_state(connection: Connection, **values: Any) -> None:
@@ -109,20 +123,18 @@ def read_again(connection: Connection, ids: Collection[str], now: datetime) -> N
 
 
 def note_patients(connection: Connection, ids: Iterable[str], now: datetime, **values: Any) -> None:
-    insert, values = upsert(connection, patients), {"touched": now, **values}
+    values = {"touched": now, **values}
     rows = [{"id": id, "queued": 0, "reads": 0, "failures": 0, **values} for id in sorted(ids)]
-    again = {name: insert.excluded[name] for name in values}
-    connection.execute(insert.on_conflict_do_update(index_elements=["id"], set_=again), rows)
+    connection.execute(inserter(connection.dialect.name, patients, tuple(values)), rows)
 
 
 def update_label(connection: Connection, patient: str, label: Json) -> None:
     """A part that could not be read this time is missing from `label`, and keeps its stored value."""
-    own = patients.c.id == patient
     # PostgreSQL cannot search JSON that holds a NUL.
     label = {key: value.replace("\0", " ") if isinstance(value, str) else value for key, value in label.items()}
-    stored = connection.scalar(select(patients.c.label).where(own)) or {}
+    stored = connection.scalar(_LABEL, {"patient": patient}) or {}
     if stored | label != stored:
-        connection.execute(update(patients).where(own).values(label=stored | label))
+        connection.execute(update(patients).where(patients.c.id == patient).values(label=stored | label))
 
 
 def in_census_since(connection: Connection, since: datetime) -> list[str]:
@@ -141,11 +153,10 @@ def take_due(
     connection: Connection, now: datetime, busy: Collection[str], room: tuple[int, int]
 ) -> list[QueuedPatient]:
     """`room` is for so many charts with new results; or, if there is none, for so many that are only read again."""
-    query = select(patients).where(patients.c.due <= now, patients.c.id.not_in(busy))
-    with_news = query.where(patients.c.waiting >= ALWAYS).order_by(patients.c.waiting).limit(room[0])
+    due = {"now": now, "ids": list(busy)}
     rows = (
-        connection.execute(with_news).all()
-        or connection.execute(query.order_by(patients.c.failures == 0, patients.c.due).limit(room[1])).all()
+        connection.execute(_DUE_WITH_NEWS, due | {"room": room[0]}).all()
+        or connection.execute(_DUE_AGAIN, due | {"room": room[1]}).all()
     )
     found = {
         row.id: QueuedPatient(
@@ -161,16 +172,13 @@ def take_due(
         )
         for row in rows
     }
-    if found:
-        recent = select(seen).where(seen.c.patient.in_(found), seen.c.time >= now - LONGEST_LAG).order_by(seen.c.time)
-        for row in connection.execute(recent):
+    if ids := list(found):
+        for row in connection.execute(_SEEN, {"ids": ids, "since": now - LONGEST_LAG}):
             if (waiting := found[row.patient].waiting) and row.time >= waiting:
                 found[row.patient].expected.append(row.fingerprint)
-        for row in connection.execute(
-            select(*patients.c["id", "merged_into"]).where(patients.c.merged_into.in_(found))
-        ):
+        for row in connection.execute(_MERGED, {"ids": ids}):
             found[row.merged_into].related.append(row.id)
-        for row in connection.execute(select(alerts).where(alerts.c.patient.in_(found))):
+        for row in connection.execute(_ALERTS, {"ids": ids}):
             shown = datetime.fromisoformat(row.body["drawn"]), tuple(row.body["sources"]), row.body.get("grades")
             alert = Alert(row.id, Status(row.status), row.rank, row.first, row.last, *shown)
             found[row.patient].alerts.setdefault((row.service, row.rule), []).append(alert)
@@ -184,13 +192,11 @@ def finish(
 
     Results that were queued in the meantime stay queued.
     """
-    is_ours = (patients.c.id == patient.id) & (patients.c.reads == patient.reads)
-    if connection.execute(update(patients).where(is_ours).values(reads=patient.reads + 1, **values)).rowcount == 0:
+    read = {"patient": patient.id, "reads_then": patient.reads, "reads": patient.reads + 1}
+    if connection.execute(_IF_UNREAD_SINCE, read | values).rowcount == 0:
         return False
     rest = {"due": again} | (NOT_WAITING if is_done else {}) | ({} if again else {"news_from": None})
-    connection.execute(
-        update(patients).where(patients.c.id == patient.id, patients.c.queued == patient.queued).values(rest)
-    )
+    connection.execute(_IF_UNQUEUED_SINCE, {"patient": patient.id, "queued_then": patient.queued} | rest)
     return True
 
 

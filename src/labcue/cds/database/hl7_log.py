@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, delete, func, select
 
 from labcue.cds.database.schema import hl7_refusals, hl7_senders
-from labcue.cds.database.store import upsert
+from labcue.cds.database.store import inserter, upsert
 from labcue.connectors.hl7.news import News, short_hash
 from labcue.json_object import Json
 
@@ -39,7 +39,7 @@ def add_refusals(connection: Connection, refused: Iterable[tuple[str, str, bytes
         for sender, reason, raw in refused
     }
     if rows:
-        insert = upsert(connection, hl7_refusals).on_conflict_do_update(index_elements=["id"], set_={"time": now})
+        insert = inserter(connection.dialect.name, hl7_refusals, ("time",))
         connection.execute(insert, [rows[id] for id in sorted(rows)])
 
 

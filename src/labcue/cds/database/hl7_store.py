@@ -10,9 +10,9 @@ import msgspec
 from sqlalchemy import Connection, Row, bindparam, select, update
 
 from labcue.cds.database import feed_log
-from labcue.cds.database.packing import pack, unpack
+from labcue.cds.database.packing import FAST, pack, unpack
 from labcue.cds.database.schema import hl7_holders, hl7_news, patients
-from labcue.cds.database.store import Store, inserter, upsert
+from labcue.cds.database.store import Store, inserter
 from labcue.connectors.hl7.news import News, RecordNumber
 from labcue.connectors.hl7.patient_index import Holder, PatientIndex
 from labcue.connectors.hl7.server_match import Renaming
@@ -36,7 +36,7 @@ def row_of(news: News, digest: bytes, waiting_sender: str | None) -> Json:
         "time": datetime.fromtimestamp(news.latest, UTC),
         "is_adt": news.is_adt,
         "codes": "\n".join(sorted(news.codes)),
-        "packed": pack(news),
+        "packed": pack(news, FAST),
         "waiting_sender": waiting_sender,
     }
 
@@ -127,14 +127,13 @@ def _rename(connection: Connection, old: str, renaming: Renaming, now: datetime)
 
 
 def _save(connection: Connection, holders: Iterable[Holder]) -> None:
-    insert, changing = upsert(connection, hl7_holders), ("patient", "is_on_server", "is_replaced")
+    changing = ("patient", "is_on_server", "is_replaced")
     rows = [
         {"id": one.number.full_id, **msgspec.structs.asdict(one.number), **{n: getattr(one, n) for n in changing}}
         for one in holders
     ]
     if rows:
-        newer = {name: insert.excluded[name] for name in changing}
-        connection.execute(insert.on_conflict_do_update(index_elements=["id"], set_=newer), rows)
+        connection.execute(inserter(connection.dialect.name, hl7_holders, changing), rows)
 
 
 def _holder(row: Row[Any]) -> Holder:

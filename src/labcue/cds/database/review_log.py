@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, delete, select
 
 from labcue.cds.database.schema import reviews
-from labcue.cds.database.store import upsert
+from labcue.cds.database.store import inserter
 from labcue.json_object import Json
 
 
@@ -21,12 +21,8 @@ class Review(NamedTuple):
 
 
 def save(connection: Connection, patient: str, found: list[Review], now: datetime) -> None:
-    if not found:
-        return
-    insert = upsert(connection, reviews)
-    newer = {name: insert.excluded[name] for name in ("time", "rank", "summary", "body")}
-    rows = [{"patient": patient, "time": now, **review._asdict()} for review in found]
-    connection.execute(insert.on_conflict_do_update(index_elements=["patient", "service", "source"], set_=newer), rows)
+    if rows := [{"patient": patient, "time": now, **review._asdict()} for review in found]:
+        connection.execute(inserter(connection.dialect.name, reviews, ("time", "rank", "summary", "body")), rows)
 
 
 def swept(connection: Connection, since: datetime, below: float) -> set[str]:

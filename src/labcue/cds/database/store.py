@@ -75,6 +75,12 @@ def upsert(connection: Connection, table: Table) -> Any:
 
 
 @cache
-def inserter(dialect: str, table: Table) -> Any:
-    """An INSERT that passes over the rows which are there already. It is built once, for work that is frequent."""
-    return (postgresql if dialect == "postgresql" else sqlite).insert(table).on_conflict_do_nothing()
+def inserter(dialect: str, table: Table, replacing: tuple[str, ...] = ()) -> Any:
+    """An INSERT that replaces these columns of a row which is there already. It is built once."""
+    insert = (postgresql if dialect == "postgresql" else sqlite).insert(table)
+    newer = {name: insert.excluded[name] for name in replacing}
+    return (
+        insert.on_conflict_do_update(index_elements=table.primary_key, set_=newer)
+        if newer
+        else insert.on_conflict_do_nothing()
+    )

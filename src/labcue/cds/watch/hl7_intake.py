@@ -18,13 +18,13 @@ from labcue.cds.settings import Settings
 from labcue.cds.watch.poll import Poll
 from labcue.cds.watch.reviewer import Reviewer
 from labcue.clinical.results import SetAside
-from labcue.connectors.chart_source import Arrival
 from labcue.connectors.fhir.feed import arrivals
 from labcue.connectors.hl7 import acknowledgements
 from labcue.connectors.hl7.mapping import digests, read_message, sender_of
 from labcue.connectors.hl7.messages import Refused, header_of, split
 from labcue.connectors.hl7.mllp import Frame
 from labcue.connectors.hl7.news import News
+from labcue.connectors.hl7.patient_index import PatientIndex
 from labcue.connectors.hl7.source import document_of
 from labcue.connectors.lab_names import suspected
 from labcue.connectors.sizes import by_size
@@ -36,9 +36,12 @@ log = logging.getLogger(__name__)
 BATCH, MOST_IN_A_FRAME = 200, 20_000
 # A byte of HL7 v2 costs about as much work as so many of JSON.
 WEIGHT = 30
-# In seconds. While messages follow one another this closely, a sender is emptying its queue. Charts then wait, for
-# so long at most: the newest results come last, and each chart would be read many times over.
-BACK_TO_BACK, LONGEST_WAIT = 0.005, 5
+# In seconds. A sender whose messages follow one another this closely is emptying its queue.
+BACK_TO_BACK = 0.003
+# Charts then take turns with it. The newest results come last, and each chart would be read many times over.
+MESSAGES_TURN, CHARTS_TURN = 5, 0.5
+# The pause after patients were queued, in which the next batch builds up.
+GATHER = 0.1
 DAY = timedelta(days=1)
 
 
@@ -57,51 +60,62 @@ class Hl7Intake:
         self, settings: Settings, poll: Poll, reviewer: Reviewer, store: Store, clock: Callable[[], datetime]
     ) -> None:
         self._settings, self._poll, self._reviewer, self._store, self._clock = settings, poll, reviewer, store, clock
-        self._frames_under_way, self._last_answer, self._run_began = 0, -inf, -inf
-        self._has_begun = False
+        self._begun = self._answered = 0
+        self._charts_turn_ends = -inf
+        self._has_start = False
         # Called when messages have been stored.
         self.on_stored: Callable[[], None] = lambda: None
 
-    async def receive(self, frame: Frame) -> bytes | None:
-        """Gives the answer once all is committed, and None if the database is down."""
-        time, now = asyncio.get_running_loop().time, self._clock()
-        if not self._is_busy():
-            self._run_began = time()
-        self._frames_under_way += 1
+    async def receive(self, frames: list[Frame]) -> list[bytes] | None:
+        """Gives the answers once all is committed, and None if the database is down."""
+        now, self._begun = self._clock(), self._begun + 1
         try:
-            read = await by_size(WEIGHT * len(frame.content), partial(self._read, frame, now))
+            weight = WEIGHT * sum(len(frame.content) for frame in frames)
+            read = await by_size(weight, lambda: [self._read(frame, now) for frame in frames])
             await self._store.run(partial(_save, read=read, now=now))
         except DatabaseError as error:
             log.error("an HL7 message was not acknowledged: %s", error)
             return None
         finally:
-            self._frames_under_way, self._last_answer = self._frames_under_way - 1, time()
-        for _, reason, _ in read.refused[:3]:
+            self._answered += 1
+        for reason in {reason for one in read for _, reason, _ in one.refused}:
             log.warning("an HL7 message was refused, as %s", reason)
         self.on_stored()
-        return acknowledgements.answer(read.answers, is_batch=frame.is_batch)
+        return [
+            acknowledgements.answer(one.answers, is_batch=frame.is_batch)
+            for frame, one in zip(frames, read, strict=True)
+        ]
 
     async def queue_patients(self) -> None:
         """Queues the patients of every message that is stored and has not done so, whichever watcher took it."""
-        time = asyncio.get_running_loop().time
-        began = time()
-        while self._is_backlog() and time() < began + LONGEST_WAIT:  # noqa: ASYNC110
-            await asyncio.sleep(10 * BACK_TO_BACK)
-        if not self._has_begun:
+        await self._pause_of_the_senders(CHARTS_TURN)
+        if not self._has_start:
             # No chart is judged before the feed has a start.
             await self._poll.cursor()
-            self._has_begun = True
+            self._has_start = True
         count, total = BATCH, 0
         while count == BATCH and await self._store.run(hl7_store.has_waiting, reads=True):
             total += (count := await self._store.run(self._queue_batch))
         if total:
             self._poll.on_news()
+            await asyncio.sleep(GATHER)
 
-    def _is_busy(self) -> bool:
-        return bool(self._frames_under_way) or asyncio.get_running_loop().time() < self._last_answer + BACK_TO_BACK
+    async def charts_turn(self) -> None:
+        """Returns when charts may be read: at once, unless a backlog is coming in."""
+        time = asyncio.get_running_loop().time
+        if time() > self._charts_turn_ends and not await self._pause_of_the_senders(MESSAGES_TURN):
+            self._charts_turn_ends = time() + CHARTS_TURN
 
-    def _is_backlog(self) -> bool:
-        return self._is_busy() and self._last_answer > self._run_began + 40 * BACK_TO_BACK
+    async def _pause_of_the_senders(self, longest: float) -> bool:
+        """Returns whether one came in time."""
+        time = asyncio.get_running_loop().time
+        deadline = time() + longest
+        while time() < deadline:
+            answered = self._answered
+            await asyncio.sleep(BACK_TO_BACK)
+            if self._begun == answered:
+                return True
+        return False
 
     def _read(self, frame: Frame, now: datetime) -> _Read:
         read, messages = _Read(), list(split(frame.content.splitlines())) or [frame.content] * (not frame.is_batch)
@@ -129,7 +143,7 @@ class Hl7Intake:
             return 0
         news = [one for _, one in sent]
         index = hl7_store.register(connection, news, site, now, has_server=bool(self._settings.fhir.url))
-        found = [a for one in news for a in self._arrivals(one, index.patient_of(one.number)) if plan.matters(a)]
+        found = list(filter(plan.matters, arrivals(document_of(_results(news, index)), site, are_new=True)))
         self._poll.queue_patients(connection, found, now)
         # A test that may be one of ours gets "not assessed", and a merge joins two histories.
         doubtful = {a.patient for a in found if a.patient and a.unknown and suspected(a.unknown, site)}
@@ -142,15 +156,20 @@ class Hl7Intake:
         metrics.count_set_aside(entry for a in found for entry in a.entries if isinstance(entry, SetAside))
         return len(sent)
 
-    def _arrivals(self, news: News, patient: str) -> list[Arrival]:
-        own = {"resourceType": "Observation", "subject": {"reference": f"Patient/{patient}"}}
-        results = [report.observation | own for report in news.reports if report.test]
-        return list(arrivals(document_of(results), self._settings.site)) if results else []
+
+def _results(news: list[News], index: PatientIndex) -> list[Json]:
+    subjects = [{"reference": f"Patient/{index.patient_of(one.number)}"} for one in news]
+    return [
+        report.observation | {"resourceType": "Observation", "subject": subject}
+        for one, subject in zip(news, subjects, strict=True)
+        for report in one.reports
+        if report.test
+    ]
 
 
-def _save(connection: Connection, read: _Read, now: datetime) -> None:
-    hl7_store.add(connection, read.rows)
-    hl7_log.add_refusals(connection, read.refused, now)
+def _save(connection: Connection, read: list[_Read], now: datetime) -> None:
+    hl7_store.add(connection, [row for one in read for row in one.rows])
+    hl7_log.add_refusals(connection, (refused for one in read for refused in one.refused), now)
 
 
 def _revises(news: News) -> bool:

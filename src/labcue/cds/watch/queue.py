@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
@@ -39,10 +39,11 @@ class ChartQueue:
         reviewer: Reviewer,
         store: Store,
         clock: Callable[[], datetime],
-        may_run: asyncio.Event,
+        turn: Callable[[], Awaitable[None]],
     ) -> None:
+        """`turn` returns when more charts may be begun."""
         self._settings, self._reviewer, self._store, self._clock = settings, reviewer, store, clock
-        self._may_run, self._has_room = may_run, asyncio.Event()
+        self._turn, self._has_room = turn, asyncio.Event()
         self.read = self.failed = 0
 
     async def run(self) -> None:
@@ -56,7 +57,8 @@ class ChartQueue:
                 self.wake()
 
         try:
-            while await self._may_run.wait():
+            while True:
+                await self._turn()
                 self._has_room.clear()
                 room = most - len(running), max(0, most_again - len(running))
                 start, due = await self._store.run(partial(self._take, busy={*running.values()}, room=room), reads=True)

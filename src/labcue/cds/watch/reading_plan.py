@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 
 from labcue.cds.catalog import Era
+from labcue.cds.watch.quiet_charts import QuietCharts
 from labcue.clinical.analytes import ANALYTES, LABORATORY
 from labcue.clinical.needs import Needs, merged
 from labcue.clinical.results import Result, SetAside
@@ -24,6 +25,7 @@ class ReadingPlan:
         self.triggers = self.everything.only({name for its in rules.values() for rule in its for name in rule.triggers})
         self._vital_signs = [pair for its in rules.values() for rule in its for pair in rule.vital_signs.items()]
         self._vitals = merged(rule.needs.only(rule.vital_signs) for its in rules.values() for rule in its)
+        self.quiet_charts = QuietCharts()
         self.polled = [*(n for n in self.triggers.analytes if ANALYTES[n].category == LABORATORY), *self._vitals.parts]
 
     def matters(self, arrival: Arrival) -> bool:

@@ -110,11 +110,7 @@ class Reviewer:
     async def review(self, queued: QueuedPatient, start: datetime) -> PatientReview:
         """`start` is when watching began. Raises FetchError or InputError if the results cannot be read."""
         plan, eras, reader = self.plan, self._catalog.eras, self._source.reader(queued.id, queued.related)
-        # A standing alert and a candidate in shadow are always judged on the whole chart.
-        wanted = {id for id, _ in queued.alerts} | self._catalog.shadows.keys()
-        needs = plan.needs_of(wanted.intersection(self._watched)) | plan.vitals_since(
-            queued.news_from, self._source.now
-        )
+        needs = plan.needs_of(self._wanted_whole(queued)) | plan.vitals_since(queued.news_from, self._source.now)
         while True:
             fetched = await self._read(reader, read := needs, plan)
             review = await self._judge(fetched, eras, plan, queued, start)
@@ -159,15 +155,26 @@ class Reviewer:
             review = PatientReview(
                 fetched.label, Snapshot(chart, now, PAGING_NEEDS), {}, fetched.survivor, fetched.replaced
             )
+            since, quiet_until = max(start, now - HISTORY), plan.quiet_charts.until(history.chart)
+            plain = [id for id in self._watched if id not in self._wanted_whole(queued)]
             for id in self._watched:
                 try:
-                    rules = ServiceReview(eras[id], history, max(start, now - HISTORY), now)
+                    recent = max(since, quiet_until.get(id, since)) if id in plain else since
+                    rules = ServiceReview(eras[id], history, recent, now)
+                    if recent > since and rules.has_signal:
+                        rules = ServiceReview(eras[id], history, since, now)
                     review.outcomes[id] = outcome = self._outcome(rules, chart, now, plan, queued)
                     review.failed_services |= {id: outcome.failure} if outcome.failure else {}
                 except Exception as error:  # noqa: BLE001
                     # One service's failure must not cost another's alert.
                     review.failed_services[id] = failures.log_unexpected(error)
+            quiet = [id for id in plain if id not in review.failed_services and not review.outcomes[id].has_news]
+            plan.quiet_charts.note(history.chart, now, quiet)
             return review
+
+    def _wanted_whole(self, queued: QueuedPatient) -> set[str]:
+        """A service with a standing alert, or a candidate in shadow, is always judged on the whole chart."""
+        return ({id for id, _ in queued.alerts} | self._catalog.shadows.keys()).intersection(self._watched)
 
     def _outcome(
         self, rules: ServiceReview, chart: Chart, now: datetime, plan: ReadingPlan, queued: QueuedPatient

@@ -69,7 +69,7 @@ class Watcher:
         self._source = source
         self._reviewer = Reviewer(settings, catalog, source)
         self._poll = Poll(source, catalog, self.store, clock)
-        self.queue = ChartQueue(settings, self._reviewer, self.store, clock, self._poll.caught_up)
+        self.queue = ChartQueue(settings, self._reviewer, self.store, clock, self._charts_turn)
         self.sweep = Sweep(settings, catalog, source, self.store, clock)
         channels = channels_of(settings, server.client if server else None, http, clock, pages_url)
         self._outboxes = [
@@ -221,6 +221,11 @@ class Watcher:
             raise
         self._failed_polls = 0
         self._wake_queue()
+
+    async def _charts_turn(self) -> None:
+        await self._poll.caught_up.wait()
+        if self._settings.hl7.is_on:
+            await self.intake.charts_turn()
 
     def _wake_queue(self) -> None:
         self._queue_job.wake()

@@ -95,6 +95,14 @@ def read_document(raw: bytes | msgspec.Raw) -> Document:
     return document
 
 
+def read_own_bundle(raw: bytes) -> Document:
+    """Reads a Bundle that labcue has written, which no limit applies to."""
+    try:
+        return document_of(_WELL_FORMED.decode(raw))
+    except msgspec.ValidationError:
+        return document_of(decoding.decode(raw))
+
+
 def document_of(resource: views.Known | decoding.Malformed | decoding.Other, most_entries: float = inf) -> Document:
     document = Document(bundle=resource if isinstance(resource, views.Bundle) else None, entries_left=most_entries)
     _add(document, resource, None, 0)

@@ -35,8 +35,11 @@ def lags(shown: Sequence[bytes], held: set[bytes]) -> bool:
     return any(mark[:HALF] not in present for mark in newest)
 
 
-def arrivals(page: Document, site: Site) -> Iterator[Arrival]:
-    """An arrival's patient may be an identifier. One that states no time of draw counts as drawn when it was stored."""
+def arrivals(page: Document, site: Site, *, are_new: bool = False) -> Iterator[Arrival]:
+    """An arrival's patient may be an identifier. One that states no time of draw counts as drawn when it was stored.
+
+    Results that `are_new` for certain get no fingerprint.
+    """
     reader = ObservationReader(site, keeps_pages=True)
     for item in page.items:
         if not isinstance(resource := item.resource, views.Observation):
@@ -49,7 +52,9 @@ def arrivals(page: Document, site: Site) -> Iterator[Arrival]:
             patient = references.subject(resource.subject, page.full_urls)
             usable = patient if patient and (PATIENT_ID.fullmatch(patient) or is_identifier(patient)) else None
             updated, unknown = times.parse(stored, UTC), unknown_test(resource) if is_unmapped(entries) else None
-            yield Arrival(usable, fingerprint(resource), updated.first if updated else None, entries, unknown)
+            yield Arrival(
+                usable, b"" if are_new else fingerprint(resource), updated.first if updated else None, entries, unknown
+            )
 
 
 def _is_found_by_code(entry: Result | SetAside) -> bool:

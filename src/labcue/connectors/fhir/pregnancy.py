@@ -45,7 +45,11 @@ def pregnancy_code(observation: Observation) -> str | None:
     if listed := next((c.code for c in codings if c.code in PREGNANCY_CODES), None):
         return listed
     names = [observation.code and observation.code.text, *(coding.display for coding in codings)]
-    return HCG_TESTS[0] if any(isinstance(name, str) and _HCG.search(name[:200]) for name in names) else None
+    return HCG_TESTS[0] if any(isinstance(name, str) and is_named_hcg(name) for name in names) else None
+
+
+def is_named_hcg(name: str) -> bool:
+    return bool(_HCG.search(name[:200]))
 
 
 def as_condition(observation: Observation, code: str) -> Condition | None:

@@ -14,8 +14,9 @@ def acknowledgement(header: Segment, refusal: Refused | None, now: datetime) -> 
     """`header` is from `header_of`. Its text goes back as the bytes that came, if the answer is sent as Latin-1."""
 
     def field(number: int) -> str:
-        parts = (header.text(number, n)[:200].translate(_ESCAPES) for n in (1, 2, 3))
-        return "^".join(parts).rstrip("^")
+        if (whole := header.field(number).whole[:200]).isalnum() or not whole:
+            return whole
+        return "^".join(header.text(number, n)[:200].translate(_ESCAPES) for n in (1, 2, 3)).rstrip("^")
 
     code = "AA" if refusal is None else "AR" if isinstance(refusal, Unsupported) else "AE"
     kind = f"ACK^{header.text(9, 2)[:3].translate(_ESCAPES)}".rstrip("^")

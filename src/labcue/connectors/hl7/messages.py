@@ -3,9 +3,11 @@
 import codecs
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from hl7lw import Hl7Exception, Hl7Parser, Hl7Segment
+from msgspec import Struct
 
 from labcue.errors import InputError
 
@@ -21,7 +23,7 @@ CHARACTER_SETS = {
 }
 # Many a sender declares these, whatever it writes.
 UNDECLARED = ("", "ASCII", "USASCII", "ISOIR6")
-MOST_SEGMENTS = 20_000
+MOST_SEGMENTS, LONGEST_HEADER = 20_000, 10_000
 NULL, GARBLED = '""', "\ufffd"
 
 # What a capture of MLLP, or an old editor, leaves around a line.
@@ -49,9 +51,10 @@ class Grammar(NamedTuple):
     subcomponent: str
     encoding: str
 
-    def unescaped(self, text: str) -> str:
+    def plain(self, text: str) -> str:
+        """Resolves the escapes, and gives nothing for HL7's null."""
         if self.escape not in text:
-            return text
+            return "" if text == NULL else text.strip()
         marks = dict(zip("FSRET", self, strict=False)) | {"H": "", "N": ""}
 
         def meaning(match: re.Match[str]) -> str:
@@ -60,48 +63,51 @@ class Grammar(NamedTuple):
             return marks.get(code, " ")
 
         mark = re.escape(self.escape)
-        return re.sub(rf"{mark}([FSRETHN]|X(?:[0-9A-Fa-f]{{2}})+|\.[a-z]{{2}} ?[+-]?\d*){mark}", meaning, text)
+        return re.sub(rf"{mark}([FSRETHN]|X(?:[0-9A-Fa-f]{{2}})+|\.[a-z]{{2}} ?[+-]?\d*){mark}", meaning, text).strip()
 
 
-class Field:
-    """One repetition of a field."""
+class Field(Struct, frozen=True, gc=False):
+    """One repetition of a field. Codes, units and ranges come again and again, so it can be the key of a cache."""
 
-    __slots__ = ("_components", "_grammar")
-
-    def __init__(self, raw: str, grammar: Grammar) -> None:
-        self._components, self._grammar = raw.split(grammar.component), grammar
+    raw: str
+    grammar: Grammar
 
     def text(self, component: int = 1, subcomponent: int | None = None) -> str:
         """Without `subcomponent`, the component is read whole, since senders forget to escape an ampersand."""
-        if component > len(self._components) or not (raw := self._components[component - 1]):
-            return ""
+        parts = self.raw.split(self.grammar.component, component)
+        raw = parts[component - 1] if component <= len(parts) else ""
         if subcomponent:
-            raw = "".join(raw.split(self._grammar.subcomponent)[subcomponent - 1 : subcomponent])
-        return "" if raw == NULL else self._grammar.unescaped(raw).strip()
+            raw = "".join(raw.split(self.grammar.subcomponent)[subcomponent - 1 : subcomponent])
+        return self.grammar.plain(raw)
 
     @property
     def whole(self) -> str:
-        return "^".join(self.text(n + 1) for n in range(len(self._components))).rstrip("^")
+        return "^".join(map(self.grammar.plain, self.raw.split(self.grammar.component))).rstrip("^")
 
 
 class Segment:
-    __slots__ = ("_grammar", "_parsed", "name")
+    __slots__ = ("_fields", "_grammar", "name")
 
     def __init__(self, parsed: Hl7Segment, grammar: Grammar) -> None:
-        self.name, self._parsed, self._grammar = parsed.name, parsed, grammar
+        self.name, self._fields, self._grammar = parsed.name, dict[int, str](enumerate(parsed.fields, 1)), grammar
 
     def field(self, number: int) -> Field:
-        return Field(self._parsed[number].partition(self._grammar.repetition)[0], self._grammar)
+        return Field(self._fields.get(number, "").partition(self._grammar.repetition)[0], self._grammar)
 
     def text(self, number: int, component: int = 1, subcomponent: int | None = None) -> str:
-        return self.field(number).text(component, subcomponent) if self._parsed[number] else ""
+        if not (raw := self._fields.get(number)):
+            return ""
+        if raw.isalnum():
+            return raw if component == 1 and subcomponent in (None, 1) else ""
+        return self.field(number).text(component, subcomponent)
 
     def repetitions(self, number: int) -> list[Field]:
-        return [Field(raw, self._grammar) for raw in self._parsed[number].split(self._grammar.repetition) if raw]
+        raw = self._fields.get(number)
+        return [Field(one, self._grammar) for one in raw.split(self._grammar.repetition) if one] if raw else []
 
     def is_null(self, number: int) -> bool:
         """Whether the sender says to erase what the field held. An empty field says nothing."""
-        return bool(self._parsed[number] == NULL)
+        return self._fields.get(number) == NULL
 
 
 ABSENT = Segment(Hl7Segment(), Grammar("|", "^", "~", "\\", "&", "ascii"))
@@ -133,8 +139,13 @@ def split(lines: Iterable[bytes]) -> Iterator[bytes]:
 
 def header_of(raw: bytes) -> Segment:
     """The MSH of a message that may be unreadable, for its acknowledgement. It is empty if there is none."""
+    return _header(raw[:LONGEST_HEADER].removeprefix(codecs.BOM_UTF8).partition(b"\r")[0])
+
+
+@lru_cache(maxsize=1)
+def _header(first_line: bytes) -> Segment:
     try:
-        parser, line = _parser_for(raw.removeprefix(codecs.BOM_UTF8).partition(b"\r")[0][:10_000].decode("latin-1"))
+        parser, line = _parser_for(first_line.decode("latin-1"))
     except Refused:
         return ABSENT
     return Segment(parser.parse_segment(line), _grammar(parser, "latin-1"))

@@ -13,7 +13,9 @@ from typing import NamedTuple
 log = logging.getLogger(__name__)
 
 START, END = b"\x0b", b"\x1c"
-MOST_CONNECTIONS, CHUNK = 100, 2**18
+MOST_CONNECTIONS = 100
+# In bytes: what is read at a time, and the answers that a sender may leave unread.
+CHUNK, MOST_UNREAD = 2**15, 2**24
 # What is kept of a frame that is too large: enough to answer it, and to see what it was.
 HEAD = 2**16
 # In seconds: the longest pause within a frame, and the time for a TLS handshake.
@@ -44,8 +46,8 @@ class Limits(NamedTuple):
     senders: Collection[IPv4Network | IPv6Network] = ()
 
 
-# It gives the answer once the frame is safe. With None, the connection is closed, so that the sender repeats it.
-Receiver = Callable[[Frame], Awaitable[bytes | None]]
+# It gives each frame's answer once all are safe. With None, the connection is closed, so that the sender repeats them.
+Receiver = Callable[[list[Frame]], Awaitable[list[bytes] | None]]
 
 
 class Framer:
@@ -127,14 +129,16 @@ async def _serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, rec
             if is_first and _HTTP.match(chunk):
                 return
             is_first = False
-            for frame in framer.frames(chunk):
-                if (answer := await receive(frame)) is None:
-                    return
-                # A sender that asks for no answers may never read them.
-                if frame.has_end and not writer.is_closing() and writer.transport.get_write_buffer_size() < CHUNK:
-                    writer.write(START + answer + END + b"\r")
-        for frame in framer.rest():
-            await receive(frame)
+            if not (frames := list(framer.frames(chunk))):
+                continue
+            if (answers := await receive(frames)) is None:
+                return
+            # A sender that asks for no answers may never read them.
+            if not writer.is_closing() and writer.transport.get_write_buffer_size() < MOST_UNREAD:
+                awaited = (answer for frame, answer in zip(frames, answers, strict=True) if frame.has_end)
+                writer.write(b"".join(START + answer + END + b"\r" for answer in awaited))
+        if frames := list(framer.rest()):
+            await receive(frames)
     finally:
         writer.close()
 

@@ -59,7 +59,7 @@ def orders_in(segments: list[Segment]) -> list[Order]:
             orders[-1].specimen, notes = segment, orders[-1].notes
         elif segment.name == "NTE":
             notes += [line.whole for line in segment.repetitions(3)]
-    return orders
+    return orders if orders[0].results else orders[1:]
 
 
 def reports_of(order: Order, times: Times) -> Iterator[Report]:
@@ -71,21 +71,22 @@ def reports_of(order: Order, times: Times) -> Iterator[Report]:
         yield Report(_version(CANCELLED, times.first(obr.text(22)), times), number, service)
 
     usual_status = ORDER_STATUSES.get(order_status) or STATUSES.get(order_status, "unknown")
-    drawn, received = (spm.text(17, 1, 1), obr.text(7)), (spm.text(18), obr.text(14))
+    drawn, received, of_the_report = (spm.text(17, 1, 1), obr.text(7)), (spm.text(18), obr.text(14)), obr.text(22)
     specimen, notes = _specimen(order), " ".join([*order.notes, *_hemolysis(spm)])[:LONGEST_TEXT]
-    tests = [f"{obx.text(3) or obx.text(3, 4) or obx.text(3, 2)}|{obx.text(4)}" for obx, _ in order.results]
-    numbers = Counter(obx.text(3) for obx, _ in order.results if obx.text(2).upper() in ("NM", "SN"))
+    codes = [concept(obx.field(3)) for obx, _ in order.results]
+    tests = [code["coding"][0]["code"] if code["coding"] else code["text"] for code in codes]
+    numbers = Counter(test for test, (obx, _) in zip(tests, order.results, strict=True) if obx.text(2) in ("NM", "SN"))
     seen = Counter[tuple[str, str | None]]()
-    for test, (obx, own_notes) in zip(tests, order.results, strict=True):
+    for test, code, (obx, own_notes) in zip(tests, codes, order.results, strict=True):
         letter = obx.text(11).upper()[:10]
         status = STATUSES.get(letter, letter) if letter else CANCELLED if is_cancelled else usual_status
         # OBX-14 is often the time of the analysis. It is that of the draw in a series, which has a test twice.
-        is_series = numbers[obx.text(3)] > 1
-        time = times.first(*[obx.text(14)] * is_series, *drawn, obx.text(14)) or times.first(*received)
-        reported = times.first(obr.text(22), obx.text(19))
+        own = obx.text(14)
+        time = times.first(own if numbers[test] > 1 else "", *drawn, own) or times.first(*received)
+        reported = times.first(of_the_report, obx.text(19))
         observation = {
             "status": status,
-            "code": concept(obx.field(3)),
+            "code": code,
             "effectiveDateTime": time,
             "issued": reported if reported and "T" in reported else times.sent or reported,
             **value_fields(obx),
@@ -95,9 +96,8 @@ def reports_of(order: Order, times: Times) -> Iterator[Report]:
             observation["note"] = [{"text": text} for text in texts]
         if specimen:
             observation["specimen"] = {"display": specimen}
-        seen[test, time] += 1
-        key = f"{test[: 2 * LONGEST_CODE]}|{seen[test, time]}"
-        yield Report(_version(status, reported, times), number, service, key, observation)
+        seen[key := f"{test}|{obx.text(4)[:LONGEST_CODE]}", time] += 1
+        yield Report(_version(status, reported, times), number, service, f"{key}|{seen[key, time]}", observation)
 
 
 def _version(status: str, reported: str | None, times: Times) -> Version:

@@ -4,7 +4,7 @@ import re
 
 from labcue.connectors.hl7.messages import GARBLED, Field, Refused, Segment
 from labcue.connectors.hl7.news import Movement, Place, RecordNumber
-from labcue.connectors.hl7.times import Times, fhir_time
+from labcue.connectors.hl7.times import Times
 from labcue.connectors.hl7.values import LONGEST_CODE, concept
 from labcue.connectors.site import Site
 from labcue.json_object import Json
@@ -57,7 +57,7 @@ def person(pid: Segment, event: str, times: Times) -> Json:
     fields: Json = {}
     if name := " ".join(filter(None, [pid.text(5, 2), pid.text(5, 3), pid.text(5, 1, 1)])):
         fields["name"] = [{"text": name[:LONGEST_CODE]}]
-    if born := fhir_time(pid.text(7), ""):
+    if born := times.first(pid.text(7)):
         fields["birthDate"] = born.partition("T")[0]
     if sex := pid.text(8).upper():
         fields["gender"] = SEXES.get(sex, "unknown")

@@ -8,23 +8,25 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
 import msgspec
+from msgspec import structs
 
 from labcue.clinical.care import Kind
 from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, PREGNANCY, SERVER
 from labcue.clinical.needs import Needs
 from labcue.clinical.results import ALWAYS
-from labcue.connectors.chart_source import FetchedChart, Inbox
+from labcue.connectors.chart_source import FetchedChart, Inbox, UnknownTest
 from labcue.connectors.fhir import census
-from labcue.connectors.fhir.bundles import Document, read_document
+from labcue.connectors.fhir.bundles import Document, read_own_bundle
 from labcue.connectors.fhir.chart_fetcher import ChartFetcher
-from labcue.connectors.fhir.pregnancy import PREGNANCY_CODES
+from labcue.connectors.fhir.pregnancy import PREGNANCY_CODES, is_named_hcg
 from labcue.connectors.fhir.source import LONG_HISTORY, FhirChartReader, FhirSource
 from labcue.connectors.fhir.twins import is_of_the_store
-from labcue.connectors.hl7.news import News
+from labcue.connectors.hl7.news import News, Report
 from labcue.connectors.hl7.patient_index import Holder
 from labcue.connectors.hl7.resources import resources
 from labcue.connectors.hl7.server_match import Renaming, ServerMatch
 from labcue.connectors.hl7.times import seconds
+from labcue.connectors.lab_names import suspected
 from labcue.connectors.site import Site
 from labcue.errors import FetchError, TransientError
 from labcue.json_object import Json
@@ -127,10 +129,10 @@ class FeedChartReader:
                     return await _in_time(self._with_server(source.server, stored, needs, window))
                 if source.role == "watch" and self._reads == 1 and await self._is_renamed(source.server, stored):
                     # The chart is queued anew, and what is judged of it here is not saved.
-                    return await self._alone(self._resources(stored)[:1])
+                    return await self._alone(self._resources(stored, Needs())[:1])
             except FetchError as error:
                 self._failure = TransientError(f"only the HL7 feed was read, and not the FHIR server: {error}")
-        return await self._alone(self._resources(stored))
+        return await self._alone(self._resources(stored, needs))
 
     async def lags(self, expected: Sequence[bytes], doubted: Collection[str]) -> bool:
         if self._failure or not self._on_server:
@@ -139,7 +141,7 @@ class FeedChartReader:
 
     async def _is_renamed(self, server: FhirSource, stored: StoredPatient) -> bool:
         match = ServerMatch(server.client, self._source.site, self._patient, stored.holders, stored.namesakes)
-        if renaming := await _in_time(match.better_id(self._resources(stored)[0])):
+        if renaming := await _in_time(match.better_id(self._resources(stored, Needs())[0])):
             await self._source.store.rename(self._patient, renaming)
         return renaming is not None
 
@@ -164,7 +166,7 @@ class FeedChartReader:
                 return has_stays and seconds(resource["period"]["start"], zone) > last_stay
             return resource["resourceType"] in ("Observation", "Location")
 
-        return await self._on_server.with_more(document_of(list(filter(is_new, self._resources(stored)))))
+        return await self._on_server.with_more(document_of(list(filter(is_new, self._resources(stored, needs)))))
 
     async def _alone(self, found: list[Json]) -> FetchedChart:
         source = self._source
@@ -178,11 +180,20 @@ class FeedChartReader:
             label = fetcher.label()
         return FetchedChart(chart, fetcher.now, label, {SERVER: self._failure} if self._failure else {}, self._patient)
 
-    def _resources(self, stored: StoredPatient) -> list[Json]:
+    def _resources(self, stored: StoredPatient, needs: Needs) -> list[Json]:
         """The Patient comes first. Each read's resources replace those of the read before."""
         replaced = {holder.number.full_id for holder in stored.holders if holder.is_replaced}
         meta = {"meta": {"versionId": str(self._reads)}}
-        return [one | meta for one in resources(self._patient, stored.news, replaced, self._source.site)]
+        site, needed = self._source.site, set[str]()
+
+        def matters(report: Report) -> bool:
+            """No rule reads most of what a laboratory sends. A deletion may name its test less well than its result."""
+            if report.test and report.test not in needed and _is_needed(report, needs, site):
+                needed.add(report.test)
+            return report.test in needed or report.version.is_revision
+
+        news = [structs.replace(one, reports=list(filter(matters, one.reports))) for one in stored.news]
+        return [one | meta for one in resources(self._patient, news, replaced, site)]
 
 
 async def _in_time(work: Awaitable[T]) -> T:
@@ -193,7 +204,20 @@ async def _in_time(work: Awaitable[T]) -> T:
 
 
 def document_of(found: list[Json]) -> Document:
-    return read_document(msgspec.json.encode({"resourceType": "Bundle", "entry": [{"resource": r} for r in found]}))
+    entries = [{"resource": resource} for resource in found]
+    return read_own_bundle(msgspec.json.encode({"resourceType": "Bundle", "entry": entries}))
+
+
+def _is_needed(report: Report, needs: Needs, site: Site) -> bool:
+    code, unit = report.observation["code"], report.observation.get("valueQuantity", {}).get("unit") or ""
+    for coding in code["coding"] or [{"system": "", "code": "", "display": None}]:
+        test = UnknownTest(coding["system"], coding["code"], coding["display"] or code["text"] or "", unit)
+        if mapped := site.mapped(test.system, test.code):
+            if mapped.analyte.name in needs.parts:
+                return True
+        elif test.code in PREGNANCY_CODES or is_named_hcg(test.name) or suspected(test, site):
+            return True
+    return False
 
 
 def _window(needs: Needs, site: Site, now: datetime) -> Window:

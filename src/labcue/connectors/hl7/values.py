@@ -1,6 +1,7 @@
 """An OBX's code, value, unit, range and flags as the fields of an Observation."""
 
 import re
+from functools import lru_cache
 
 from labcue.connectors.hl7.messages import Field, Segment
 from labcue.connectors.site import LOINC, SNOMED
@@ -24,8 +25,18 @@ _POWER = re.compile(r".*(10|m)\^\d[^^]*")
 _RANGE = re.compile(r"[\[( ]*(\d[\d.]*) *[-_] *(\d[\d.]*)[\]) ]*")
 
 
+def _cut(field: Field) -> Field:
+    """No long text may fill a cache."""
+    return field if len(field.raw) <= LONGEST_TEXT else Field(field.raw[:LONGEST_TEXT], field.grammar)
+
+
 def concept(field: Field, usual_system: str = "") -> Json:
-    """A coded field has two codes, each with its name and its system."""
+    """A coded field has two codes, each with its name and its system. The result is shared, and must not be changed."""
+    return _concept(_cut(field), usual_system)
+
+
+@lru_cache(maxsize=4096)
+def _concept(field: Field, usual_system: str) -> Json:
     codings = [
         {
             "system": _system(field.text(n + 2)[:LONGEST_CODE] or usual_system),
@@ -44,7 +55,7 @@ def _system(name: str) -> str:
 
 def value_fields(obx: Segment) -> Json:
     """What is no plain number or bound is left as text, for the reader of FHIR to make out or set aside."""
-    kind, values, unit = obx.text(2).upper(), obx.repetitions(5), _unit(obx.field(6))
+    kind, values, unit = obx.text(2).upper(), obx.repetitions(5), _unit(_cut(obx.field(6)))
     if kind in ATTACHED:
         return {"valueString": "an attachment"}
     if kind in CODED and len(values) == 1:
@@ -77,6 +88,7 @@ def _is_joinable(value: Field) -> bool:
     return not (value.text(1)[-1:].isdigit() and value.text(2)) and bool(value.text(3) or not value.text(4))
 
 
+@lru_cache(maxsize=1024)
 def _unit(field: Field) -> Json:
     code, name = field.text(1)[:LONGEST_CODE], field.text(2)[:LONGEST_CODE]
     if _POWER.fullmatch(power := f"{code}^{name}"):
