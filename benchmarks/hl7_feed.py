@@ -124,9 +124,7 @@ def speed(url):
             )
             print(f"and {assessed:,.0f} with every chart assessed", flush=True)
             p50, p99 = np.quantile(seconds_to_alerts(rng, urgent, sender, store), [0.5, 0.99])
-            print(
-                f"  then at {RATE} a second, from a message to its alert: median {p50:.2f} s, 99th percentile {p99:.2f} s"
-            )
+            print(f"  then at {RATE} a second, from message to alert: median {p50:.2f} s, 99th percentile {p99:.2f} s")
 
 
 def backlog_rates(messages, size, sender, store):

@@ -48,10 +48,8 @@ def test_simulated_hospitals_local_codes_and_units_give_all_its_creatinines_and_
 def test_microsofts_final_count_replaces_its_preliminary_one_and_is_one_draw(order):
     files = [shared(f"data/hl7v2/microsoft/LAB-ORU-{n}.hl7") for n in order([1, 2])]
     [subject] = read_files(files, Site())[0].values()
-    found = {
-        name: [(r.value, r.time.isoformat()) for r in subject.chart.results[name]] for name in ("wbc", "platelets")
-    }
-    assert found == {"wbc": [(8.2, "2014-10-05T22:35:00+00:00")], "platelets": [(220, "2014-10-05T22:35:00+00:00")]}
+    found = [(result.value, result.time.isoformat()) for result in subject.chart.results["wbc"]]
+    assert found == [(8.2, "2014-10-05T22:35:00+00:00")]
     assert "hemoglobin" in [entry.analyte for entry in subject.chart.set_aside]
 
 

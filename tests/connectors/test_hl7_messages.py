@@ -112,6 +112,10 @@ def version(value, status, sent, **more):
     return oru(obx("potassium", value, status=status), **{"hours": 5, "sent": sent, "order": "A1"} | more)
 
 
+def undated(value, status, sent):
+    return version(value, status, sent, obr={"f22": None})
+
+
 @pytest.mark.parametrize("order", [list, reversed])
 @pytest.mark.parametrize(
     ("messages", "expected"),
@@ -134,6 +138,20 @@ def version(value, status, sent, **more):
         ([version(7.1, "F", 4, obr={"f22": None}), version(4.1, "P", 3, obr={"f22": None})], [7.1]),
         ([version(4.1, "F", 30, hours=31), version(7.1, "F", 3)], [4.1, 7.1]),
         ([version(7.1, "F", 4)] * 2, [7.1]),
+        *(([version(7.1, "F", 22, hours=24), version("", status, 3)], [7.1]) for status in "XDC"),
+        ([version(7.1, "F", 4, hours=53), version(7.1, "C", 3)], [7.1]),
+        ([version(7.1, "F", 4), version("", "D", 3, order="A2")], [7.1]),
+        ([version(4.1, "F", 0), version(7.1, "C", 3)], [7.1]),
+        ([version(4.1, "F", 4, obr={"f22": stamp(-9)}), version(7.1, "C", 3)], [7.1]),
+        ([undated(4.1, "F", 4), undated(7.1, "C", 3), undated(4.1, "F", 2)], [7.1]),
+        ([undated(4.1, "F", 4), undated(4.2, "C", 3), undated(7.1, "F", 2)], [7.1]),
+        ([undated(7.1, "F", 4), version("", "D", 3, obr={"f22": stamp(4.1)})], []),
+        ([undated(4.1, "F", 4), undated("", "D", 3), undated(7.1, "P", 2)], [7.1]),
+        ([version(7.1, "F", 4), version(40, "F", 3, obr={"f15": "UR"})], [7.1]),
+        ([version(7.1, "F", 4, order=""), version(4.1, "F", 3, order="", sender="POC|GENERAL")], [7.1, 4.1]),
+        ([version(7.1, "F", 4), version(4.1, "C", 3, order="GAS")], [7.1, 4.1]),
+        ([version(7.1, "F", 4), version("clotted", "C", 3, order="GAS")], [7.1]),
+        ([version(7.1, "I", 4), version(7.0, "F", 3)], [7.0]),
     ],
 )
 def test_the_version_that_stands_does_not_depend_on_the_order_of_arrival(messages, expected, order):
@@ -161,6 +179,8 @@ def test_a_result_for_the_wrong_patient_moves_to_the_right_one():
         (oru(K, obr={"f7": "202603010930-0030"}), 2),
         (oru(K, obr={"f7": "20260301100000.1234"}), 2),
         (oru(K, sent=0.5, obr={"f7": None}), 0.5),
+        (oru(obx("potassium", 7.1, f14=stamp(2)), obr={"f7": "190001010000+0000"}), 2),
+        (oru(K, hours=1200 + 365 * 24, sent=1199), 1199),
     ],
 )
 def test_the_time_of_the_draw_is_found_wherever_it_stands(message, hours):
@@ -260,6 +280,26 @@ def test_two_authorities_share_a_patient_only_if_the_site_says_so():
     assert values(*messages, hl7_authorities=["CLINIC/2", "GENERAL"]) == [7.1, 4.1]
 
 
+@pytest.mark.parametrize(
+    ("numbers", "listed", "patients"),
+    [
+        (["100^^^MRN&1.2.3&ISO", "100^^^MRN&4.5.6&ISO"], [], 2),
+        (["100^^^MRN&1.2.3&ISO", "100^^^MRN&4.5.6&ISO"], ["MRN"], 2),
+        (["100^^^MRN&1.2.3&ISO", "100^^^MRN&4.5.6&ISO"], ["1.2.3", "4.5.6"], 1),
+        (["100^^^MRN&1.2.3&ISO", "100^^^MRN", "100^^^MRN&4.5.6&ISO"], [], 2),
+        (["100^^^MRN&1.2.3&ISO", "100^^^MRN", "100^^^&1.2.3&ISO"], [], 1),
+        (["100^^^GENERAL^MR", "100^^^GENERAL^AN"], ["GENERAL"], 2),
+    ],
+)
+def test_an_authority_is_told_by_its_oid_and_an_account_number_is_no_record_number(numbers, listed, patients):
+    assert len(read(*(oru(K, person=pid(f3=number)) for number in numbers), hl7_authorities=listed)[0]) == patients
+
+
+def test_two_listed_authorities_do_not_share_a_patient_with_two_dates_of_birth():
+    messages = oru(K), oru(K, person=pid(authority="LAB", born="20200101"))
+    assert list(read(*messages, hl7_authorities=["LAB", "GENERAL"])[0]) == ["100", "100~~LAB"]
+
+
 def test_the_record_number_is_chosen_among_several_and_a_bare_one_is_the_sending_facilitys():
     several = pid(f3="078051120^^^SSA^SS~9^^^NHS^NH~100^^^GENERAL^MR")
     assert values(oru(K, hours=3, person=several), oru(obx("potassium", 4.1), person=pid(f3="100"))) == [7.1, 4.1]
@@ -296,6 +336,8 @@ ADMITTED, ICU = adt("A01", pv1(), hours=50), pv1(place="MICU^1^A")
         ([oru(K, hours=45, visit=ICU), oru(K, hours=25, visit=pv1())], "HIWW"),
         ([oru(K, hours=45, visit=pv1()), oru(K, hours=25, visit=pv1("O", "Clinic", "v2"))], "HWHH"),
         ([ADMITTED, adt("A03", pv1(), hours=30), oru(K, hours=25, visit=ICU)], "HWHH"),
+        ([adt("A01", ICU, hours=50), oru(K, hours=45, visit=pv1()), oru(K, hours=10, visit=pv1())], "HIIW"),
+        ([ADMITTED, oru(K, hours=25, visit=ICU)], "HWWW"),
     ],
 )
 def test_where_the_patient_was_60_40_20_and_0_hours_ago(messages, settings):
@@ -307,11 +349,13 @@ def test_where_the_patient_was_60_40_20_and_0_hours_ago(messages, settings):
 @pytest.mark.parametrize(
     ("messages", "hours"),
     [
-        ([adt("A08", hours=3, person=pid(f29=stamp(5), f30="Y")), oru(K, person=pid(f30="N"))], 5),
+        ([adt("A08", hours=3, person=pid(f29=stamp(5), f30="Y")), oru(K, hours=6, sent=1, person=pid(f30="N"))], 5),
         ([adt("A08", hours=3, person=pid(f30="Y")), adt("A08", person=pid(f30="Y"))], 3),
         ([adt("A03", pv1(f36="20", f45=stamp(4)))], 4),
         ([adt("A03", pv1(f36="20"), hours=3), adt("A13", pv1())], None),
         ([adt("A08", hours=3, person=pid(f30="Y")), adt("A08", person=pid(f30="N"))], None),
+        ([adt("A08", hours=3, person=pid(f30="Y")), oru(K)], None),
+        ([adt("A08", hours=3, person=pid("7", f30="Y")), adt("A40", "MRG|7")], None),
     ],
 )
 def test_a_death_stands_until_the_registration_desk_takes_it_back(messages, hours):

@@ -172,7 +172,13 @@ def episodes(signals: Sequence[Signal], visits: Sequence[Stay], timing: Timing) 
 
 
 def changes(
-    found: Sequence[Episode], alerts: Sequence[Alert], *, news_from: datetime, seen_from: datetime, now: datetime
+    found: Sequence[Episode],
+    alerts: Sequence[Alert],
+    *,
+    news_from: datetime,
+    seen_from: datetime,
+    now: datetime,
+    has_died: bool,
 ) -> Iterator[Change]:
     """Yields the changes that bring the alerts in line with the episodes.
 
@@ -186,7 +192,17 @@ def changes(
     for episode in found:
         # A late result can join two episodes. The alert that went further carries on.
         if own := [alert for alert in standing if its_episode[alert.id] is episode]:
-            yield _change(max(own, key=lambda alert: (alert.rank, alert.last)), episode, seen_from, now)
+            main = max(own, key=lambda a: (a.rank, a.last, a.status is not Status.CLOSED, a.status not in UNSEEN))
+            change = _change(main, episode, seen_from, now)
+            # Only a death that has been taken back leaves an alert closed while its episode goes on.
+            is_cut_short = (
+                all(a.status is Status.CLOSED for a in own) and episode.last <= main.last and now < episode.ends
+            )
+            is_reopened = is_cut_short and not (has_died or change.event == Status.ESCALATED)
+            yield Change(main, episode, Status.ESCALATED, episode.peak) if is_reopened else change
+            # Two records that each had an alert for one result have been joined.
+            doubles = [a for a in own if a is not main and a.drawn == main.drawn and a.status in OPEN]
+            yield from (Change(a, None, Status.CLOSED) for a in doubles if main.status is not Status.CLOSED)
         elif episode.last >= seen_from and _is_current(episode, news_from):
             yield Change(None, episode, Status.RAISED, episode.peak)
 

@@ -77,6 +77,8 @@ class SetAside(Struct, frozen=True, gc=False):
     standing: Standing = Standing.FINAL
     # The result, if it was read and then gave way to another of its draw. A critical one must still be seen.
     result: "Result | None" = None
+    # The value that was retracted, if it is still stated.
+    value: float | None = None
 
     @property
     def reason(self) -> str:

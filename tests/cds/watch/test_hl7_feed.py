@@ -75,6 +75,36 @@ def test_a_later_message_changes_the_alert_at_once(feed, message, status):
     assert [alert["status"] for alert in feed.alerts] == [status]
 
 
+def test_an_alert_comes_back_when_its_patients_death_is_taken_back(feed):
+    after(feed, HIGH)
+    assert after(feed, adt("A03", pv1(f36="20"), hours=0.5)) == after(feed) == [("100", "potassium-high", "closed")]
+    assert after(feed, adt("A13", pv1(), hours=0)) == [("100", "potassium-high", "escalated")]
+
+
+def test_a_result_that_was_loaded_as_history_raises_its_alert_when_it_is_sent(database, feed):
+    run("hl7", "load", written(HIGH, "past.hl7"))
+    assert (after(feed), after(feed, HIGH)) == ([], [("100", "potassium-high", "raised")])
+
+
+def test_a_message_that_has_waited_a_day_for_a_watcher_is_still_news(feed):
+    after(feed, oru(obx("sodium", 140)))
+    feed.receive(oru(*(obx(name, value) for name, value in SEPTIC.items())))
+    feed.wait(hours=26)
+    assert after(feed) == [("100", "sepsis", "raised")]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        oru(obx("potassium", 7.1, status="I")),
+        oru(obx("potassium", 7.1), hours=1, obr={"f7": "190001010000+0000"}),
+    ],
+)
+def test_a_critical_value_that_is_pending_or_has_a_placeholder_for_its_time_is_not_passed_over(feed, message):
+    is_listed = after(feed, message) or feed.query(lambda db: db.scalar(select(func.max(schema.reviews.c.summary))))
+    assert "potassium" in str(is_listed)
+
+
 def test_a_septic_count_is_an_alert_on_a_ward_and_none_in_the_icu(feed):
     feed.options["site"] = {"icu_locations": ["MICU"]}
     count = [obx(name, value) for name, value in SEPTIC.items()]
@@ -116,14 +146,14 @@ def test_one_number_of_two_authorities_is_two_patients_until_the_site_joins_them
     feed.poll()
     assert "(GENERAL, LAB)" in feed.status.warnings[0]
     feed.options["site"] = {"hl7_authorities": ["GENERAL", "LAB"]}
-    assert after(feed, oru(obx("sodium", 140))) == [("100", "aki", "raised")]
+    assert after(feed) == [("100", "aki", "raised")]
 
 
 def test_a_result_under_an_unmapped_code_is_listed_as_not_assessed_and_read_once_it_is_mapped(feed):
     assert after(feed, oru(obx("K^Potassium^L", 7.1, "mmol/L"))) == []
     assert "potassium" in feed.query(lambda db: db.scalar(select(func.max(schema.reviews.c.summary))))
     feed.options["site"] = {"codes": {"L": {"K": "potassium"}}}
-    assert after(feed, oru(obx("sodium", 140))) == [("100", "potassium-high", "raised")]
+    assert after(feed) == [("100", "potassium-high", "raised")]
 
 
 def test_times_in_no_known_zone_turn_the_worklist_red(feed):
@@ -169,7 +199,8 @@ def test_retention_deletes_old_messages_and_keeps_what_an_open_alert_or_a_stay_r
     def old(number):
         return oru(obx("creatinine", 0.9), hours=2400, person=pid(number))
 
-    stay = adt("A01", pv1(), hours=1000, person=pid("3"))
+    stay = adt("A01", pv1(), hours=1000, person=pid("3", "ADT"))
+    feed.options["site"] = {"hl7_authorities": ["GENERAL", "ADT"]}
     after(
         feed,
         old("100"),
@@ -183,7 +214,7 @@ def test_retention_deletes_old_messages_and_keeps_what_an_open_alert_or_a_stay_r
     feed.poll()
     kept = feed.query(lambda db: db.scalars(select(schema.hl7_news.c.holder).order_by("id")).all())
     assert [holder.partition("~")[0] for holder in kept] == ["100", "100", "3", "3"]
-    assert (rows(feed, schema.hl7_holders), feed.poll()) == (2, [("stage 2", "raised")])
+    assert (rows(feed, schema.hl7_holders), feed.poll()) == (3, [("stage 2", "raised")])
 
 
 def test_the_chart_is_the_servers_with_what_only_the_feed_has(database, both, server):
@@ -221,6 +252,48 @@ def test_a_retraction_either_way_withdraws_the_result_that_came_both(both, serve
     assert after(both) == [("p1", "potassium-high", "withdrawn")]
 
 
+@pytest.mark.parametrize(("value", "status"), [("", "D"), (4.1, "C")])
+def test_the_feed_takes_back_a_twin_that_the_server_has_at_another_minute(both, server, value, status):
+    server.put(lab("potassium", 7.1, hours=5 / 6, issued=ago(hours=0.8)))
+    after(both, HIGH)
+    assert after(both, oru(obx("potassium", value, status=status), order="A1", sent=0))[0][2] == "withdrawn"
+
+
+def test_the_deletion_of_another_value_of_that_minute_leaves_the_servers_alert(both, server):
+    server.put(lab("potassium", 7.1, hours=1, issued=ago(hours=0.9)))
+    after(both, oru(obx("potassium", 4.0), order="GAS"))
+    assert after(both, oru(obx("potassium", "", status="W"), order="GAS", sent=0))[0][2] != "withdrawn"
+
+
+def test_a_merge_of_two_of_the_servers_records_waits_for_the_server(both, server):
+    server.put(OLDER | {"id": "p7", "identifier": [{"type": MR, "value": "7"}]})
+    after(both, oru(obx("potassium", 7.1), person=pid("7")), oru(obx("sodium", 140)))
+    assert after(both, adt("A40", "MRG|7", hours=0)) == [("p7", "potassium-high", "raised")]
+
+
+def test_a_patient_who_reaches_the_server_after_the_feed_gets_no_second_alert(both, server):
+    after(both, oru(obx("potassium", 7.1), person=pid("5")))
+    both.wait(minutes=1)
+    person = OLDER | {"id": "p5", "identifier": [{"type": MR, "value": "5"}]}
+    server.put(person, lab("potassium", 7.1, hours=1, subject="p5"))
+
+    async def only_what_is_due(watcher):
+        await watcher.poll()
+        await watcher.queue.run()
+
+    both.run(only_what_is_due)
+    assert [(alert["patient"], alert["status"]) for alert in both.alerts] == [("p5", "raised")]
+
+
+def test_two_alerts_of_one_result_become_one_when_their_records_are_joined(feed):
+    after(feed, HIGH, oru(obx("potassium", 7.1), order="A1", person=pid("7")))
+    assert sorted(status for *_, status in after(feed, adt("A40", "MRG|7", hours=0))) == ["closed", "raised"]
+
+
+def test_with_a_feed_alone_no_servers_patient_ids_are_taken_for_ours():
+    assert Settings(hl7={"port": 1}, fhir={"allowed": ["https://ehr.example/fhir"]}).home_servers == []
+
+
 @pytest.mark.parametrize(
     ("person", "site", "id"),
     [
@@ -236,6 +309,11 @@ def test_a_retraction_either_way_withdraws_the_result_that_came_both(both, serve
 def test_a_number_finds_no_other_person_on_the_server(both, person, site, id):
     both.options["site"] = site
     assert after(both, oru(obx("potassium", 7.1), person=person)) == [(id, "potassium-high", "raised")]
+
+
+def test_only_one_of_two_authorities_that_come_at_once_gets_the_servers_patient(both):
+    found = after(both, HIGH, oru(obx("sodium", 116), person=pid(authority="CLINIC")))
+    assert len({patient for patient, *_ in found}) == 2
 
 
 def test_only_one_of_two_authorities_gets_the_servers_patient(both):

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
-from functools import partial
+from datetime import UTC, datetime, timedelta
+from functools import cache, partial
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Row, bindparam, select, update
+from sqlalchemy import Connection, Row, bindparam, func, select, update
+from sqlalchemy.dialects import postgresql, sqlite
 
 from labcue.cds.database import feed_log
 from labcue.cds.database.packing import FAST, pack, unpack
-from labcue.cds.database.schema import hl7_holders, hl7_news, patients
+from labcue.cds.database.schema import hl7_holders, hl7_news, patients, reviews
 from labcue.cds.database.store import Store, inserter
 from labcue.connectors.hl7.news import News, RecordNumber
 from labcue.connectors.hl7.patient_index import Holder, PatientIndex
@@ -19,6 +20,8 @@ from labcue.connectors.hl7.server_match import Renaming
 from labcue.connectors.hl7.source import StoredPatient, Window
 from labcue.connectors.site import Site
 from labcue.json_object import Json
+
+DAY = timedelta(days=1)
 
 # These run for every chart, and building one costs more than running it.
 _NUMBERS = select(hl7_holders.c.value).where(hl7_holders.c.patient.in_(bindparam("patients", expanding=True)))
@@ -42,9 +45,16 @@ def row_of(news: News, digest: bytes, waiting_sender: str | None) -> Json:
 
 
 def add(connection: Connection, rows: Sequence[Json]) -> None:
-    """A row that is there already is left as it is."""
+    """A row that is there already only queues its patient again: it may have been loaded as history."""
     if rows:
-        connection.execute(inserter(connection.dialect.name, hl7_news), rows)
+        connection.execute(_insert_news(connection.dialect.name), [*{row["digest"]: row for row in rows}.values()])
+
+
+@cache
+def _insert_news(dialect: str) -> Any:
+    insert = (postgresql if dialect == "postgresql" else sqlite).insert(hl7_news)
+    sender = func.coalesce(insert.excluded.waiting_sender, hl7_news.c.waiting_sender)
+    return insert.on_conflict_do_update(index_elements=["digest"], set_={"waiting_sender": sender})
 
 
 def unstored(connection: Connection, digests: Collection[bytes]) -> set[bytes]:
@@ -75,14 +85,43 @@ def register(connection: Connection, news: list[News], site: Site, now: datetime
     index = PatientIndex(site, known, taken, has_server=has_server)
     for one in news:
         index.note(one)
+    _save_index(connection, index, before, now)
+    return index
+
+
+def apply_settings(connection: Connection, site: Site, now: datetime) -> None:
+    """Joins the numbers that the site's settings make one, and queues the patients who could not be assessed."""
+    feed_log.lock(connection)
+    shared = select(hl7_holders.c.value).group_by("value").having(func.count(hl7_holders.c.patient.distinct()) > 1)
+    their_patients = select(hl7_holders.c.patient).where(hl7_holders.c.value.in_(shared))
+    known = list(map(_holder, connection.execute(select(hl7_holders).where(hl7_holders.c.patient.in_(their_patients)))))
+    before, index = {holder.number.full_id: replace(holder) for holder in known}, PatientIndex(site, known)
+    for holder in known:
+        index.join_twins(holder)
+    _save_index(connection, index, before, now)
+    listed = select(reviews.c.patient).where(
+        reviews.c.source == "poll", reviews.c.rank > 0, reviews.c.time >= now - DAY
+    )
+    feed_log.enqueue(connection, dict.fromkeys(connection.scalars(listed), now - 2 * DAY), now, is_fresh=False)
+
+
+def in_doubt(connection: Connection, since: datetime) -> tuple[Sequence[Row[Any]], set[str]]:
+    """Of the patients with news since then: each whose number another has too, with both authorities; and the
+    ids of those who have not been found on the server."""
+    own, other = hl7_holders, hl7_holders.alias()
+    recent = select(own.c.patient).join(patients, patients.c.id == own.c.patient).where(patients.c.touched >= since)
+    shared = recent.join(other, (other.c.value == own.c.value) & (other.c.patient != own.c.patient))
+    pairs = connection.execute(shared.add_columns(own.c.authority, other.c.authority)).all()
+    return pairs, set(connection.scalars(recent.where(~own.c.is_on_server, patients.c.waiting.is_(None))))
+
+
+def _save_index(connection: Connection, index: PatientIndex, before: dict[str, Holder], now: datetime) -> None:
     _save(connection, (holder for id, holder in index.holders.items() if before.get(id) != holder))
-    for old, new, was_on_server in index.merges:
-        if was_on_server:
-            # The server says whether its own two records are one.
+    for old, new, is_left_to_server in index.merges:
+        if is_left_to_server:
             feed_log.read_again(connection, [old], now)
         elif feed_log.find_patient(connection, old):
             feed_log.hand_over(connection, [old], new, now)
-    return index
 
 
 class Hl7Store:
@@ -94,8 +133,12 @@ class Hl7Store:
     async def read(self, patients: Collection[str], window: Window) -> StoredPatient:
         return await self._store.run(partial(_read, ids=list(patients), window=window), reads=True)
 
-    async def rename(self, old: str, renaming: Renaming) -> None:
-        await self._store.run(lambda connection: _rename(connection, old, renaming, self._clock()))
+    async def unmatched(self, number: str) -> list[str]:
+        query = select(hl7_holders.c.patient).where(hl7_holders.c.value == number, ~hl7_holders.c.is_on_server)
+        return await self._store.run(lambda connection: list(connection.scalars(query.distinct())), reads=True)
+
+    async def rename(self, old: str, renaming: Renaming, namesakes: set[str]) -> None:
+        await self._store.run(lambda connection: _rename(connection, old, renaming, namesakes, self._clock()))
 
 
 def _read(connection: Connection, ids: list[str], window: Window) -> StoredPatient:
@@ -115,8 +158,12 @@ def _read(connection: Connection, ids: list[str], window: Window) -> StoredPatie
     return StoredPatient(holders, list(map(_news, wanted)), namesakes)
 
 
-def _rename(connection: Connection, old: str, renaming: Renaming, now: datetime) -> None:
+def _rename(connection: Connection, old: str, renaming: Renaming, namesakes: set[str], now: datetime) -> None:
     feed_log.lock(connection)
+    if renaming.id in {row.patient for row in connection.execute(_HOLDERS, {"patients": [old]})} - namesakes - {old}:
+        # Another authority's number has got that id in the meantime, so the match is made again.
+        feed_log.hand_over(connection, [old], old, now)
+        return
     moved = update(hl7_holders).where(hl7_holders.c.patient == old, ~hl7_holders.c.is_on_server)
     if not connection.execute(moved.values(patient=renaming.id, is_on_server=renaming.is_on_server)).rowcount:
         return
@@ -127,7 +174,7 @@ def _rename(connection: Connection, old: str, renaming: Renaming, now: datetime)
 
 
 def _save(connection: Connection, holders: Iterable[Holder]) -> None:
-    changing = ("patient", "is_on_server", "is_replaced")
+    changing = ("patient", "is_on_server", "is_replaced", "born")
     rows = [
         {"id": one.number.full_id, **msgspec.structs.asdict(one.number), **{n: getattr(one, n) for n in changing}}
         for one in holders
@@ -137,7 +184,9 @@ def _save(connection: Connection, holders: Iterable[Holder]) -> None:
 
 
 def _holder(row: Row[Any]) -> Holder:
-    return Holder(RecordNumber(row.value, row.authority, row.oid), row.patient, row.is_on_server, row.is_replaced)
+    return Holder(
+        RecordNumber(row.value, row.authority, row.oid), row.patient, row.is_on_server, row.is_replaced, row.born
+    )
 
 
 def _news(row: Row[Any]) -> News:

@@ -64,7 +64,12 @@ def old_messages(before: datetime) -> OldRows:
     has_alert = exists().where(
         holders.c.id == news.c.holder, alerts.c.patient == holders.c.patient, alert_log.is_open()
     )
-    goes_on = exists().where(newer.c.holder == news.c.holder, newer.c.time >= before)
+    goes_on = exists().where(
+        holders.c.id == news.c.holder,
+        kin.c.patient == holders.c.patient,
+        newer.c.holder == kin.c.id,
+        newer.c.time >= before,
+    )
     is_current_stay = news.c.is_adt & (news.c.time >= before - LONGEST_STAY) & goes_on.correlate(news)
     has_news = exists().where(kin.c.patient == holders.c.patient, newer.c.holder == kin.c.id)
     return {

@@ -344,6 +344,7 @@ hl7_holders = Table(
     Column("patient", Text, nullable=False, index=True),
     Column("is_on_server", Boolean, nullable=False),
     Column("is_replaced", Boolean, nullable=False),
+    Column("born", Text, nullable=False),
 )
 
 hl7_senders = Table(

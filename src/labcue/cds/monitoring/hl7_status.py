@@ -3,10 +3,9 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from labcue.cds.database import hl7_log
-from labcue.cds.database.schema import hl7_holders, patients
+from labcue.cds.database import hl7_log, hl7_store
 from labcue.cds.monitoring.durations import span
 from labcue.cds.settings import Settings
 from labcue.json_object import Json
@@ -35,18 +34,14 @@ def hl7_config(settings: Settings, doubts: list[str]) -> Json | None:
 
 def identity_doubts(connection: Connection, *, has_server: bool, now: datetime) -> list[str]:
     """Warns of the last day's patients who may have a second chart, which labcue does not join with theirs."""
-    own, other = hl7_holders, hl7_holders.alias()
-    recent = select(own.c.patient).join(patients, patients.c.id == own.c.patient).where(patients.c.touched >= now - DAY)
-    shared = recent.join(other, (other.c.value == own.c.value) & (other.c.patient != own.c.patient))
-    pairs = connection.execute(shared.add_columns(own.c.authority, other.c.authority)).all()
-    unmatched = set(connection.scalars(recent.where(~own.c.is_on_server, patients.c.waiting.is_(None))))
+    pairs, unmatched = hl7_store.in_doubt(connection, now - DAY)
     doubts = []
     if pairs:
-        names = ", ".join(sorted({name or "none" for pair in pairs for name in pair[1:]})[: 2 * MOST_NAMED])
+        names = ", ".join(sorted({pair[n] or "none" for pair in pairs for n in (1, 2)})[: 2 * MOST_NAMED])
         doubts.append(
             f"Patients whose record number also came from another authority, and is kept apart: "
             f"{len({pair[0] for pair in pairs}):,} ({names}). If these mean one number, "
-            "list them in site.hl7_authorities."
+            "list them in site.hl7_authorities. If they are listed, the dates of birth differ."
         )
     if has_server and unmatched:
         doubts.append(

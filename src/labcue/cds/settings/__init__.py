@@ -127,6 +127,9 @@ class Settings(BaseSettings):
         """The `fhirServer` values of the hook calls that pages may show, since their patient ids are from one EHR."""
         if len(self.trust) > 1 or any(len(client.tenants) > 1 for client in self.trust):
             return []
+        # With an HL7 feed alone our ids are record numbers, and one may be another patient's id on a server.
+        if self.hl7.is_on and not self.fhir.url:
+            return []
         return ["", *[url for url in (self.fhir.url, *self.fhir.allowed) if url][:1]]
 
     @property

@@ -19,6 +19,7 @@ from labcue.services.alert_rule import AlertRule
 
 HOUR = timedelta(hours=1)
 TAKEN_BACK = "its result was retracted or corrected, or no longer meets the rule, which is no all-clear"
+DOUBLE = "the same result has another alert"
 
 
 @dataclass
@@ -38,7 +39,8 @@ class AlertWriter:
                 if episode is None:
                     assert alert and event
                     alert_log.change(self.connection, alert.id, status=event)
-                    self._announce(alert.id, event, found.rule)
+                    reason = DOUBLE if event == Status.CLOSED else TAKEN_BACK
+                    alert_log.announce(self.connection, alert.id, event, self.now, reason=reason)
                 elif alert is None:
                     self._raise(found, episode)
                 else:

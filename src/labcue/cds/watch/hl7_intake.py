@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from math import inf
 
@@ -38,7 +38,7 @@ BATCH, MOST_IN_A_FRAME = 200, 20_000
 WEIGHT = 30
 # In seconds. A sender whose messages follow one another this closely is emptying its queue.
 BACK_TO_BACK = 0.003
-# Charts then take turns with it. The newest results come last, and each chart would be read many times over.
+# Meanwhile messages and charts take turns of these lengths, or each chart would be read again after each message.
 MESSAGES_TURN, CHARTS_TURN = 5, 0.5
 # The pause after patients were queued, in which the next batch builds up.
 GATHER = 0.1
@@ -88,10 +88,11 @@ class Hl7Intake:
 
     async def queue_patients(self) -> None:
         """Queues the patients of every message that is stored and has not done so, whichever watcher took it."""
-        await self._pause_of_the_senders(CHARTS_TURN)
+        await self._wait_for_a_pause(CHARTS_TURN)
         if not self._has_start:
             # No chart is judged before the feed has a start.
             await self._poll.cursor()
+            await self._store.run(partial(hl7_store.apply_settings, site=self._settings.site, now=self._clock()))
             self._has_start = True
         count, total = BATCH, 0
         while count == BATCH and await self._store.run(hl7_store.has_waiting, reads=True):
@@ -103,11 +104,11 @@ class Hl7Intake:
     async def charts_turn(self) -> None:
         """Returns when charts may be read: at once, unless a backlog is coming in."""
         time = asyncio.get_running_loop().time
-        if time() > self._charts_turn_ends and not await self._pause_of_the_senders(MESSAGES_TURN):
+        if time() > self._charts_turn_ends and not await self._wait_for_a_pause(MESSAGES_TURN):
             self._charts_turn_ends = time() + CHARTS_TURN
 
-    async def _pause_of_the_senders(self, longest: float) -> bool:
-        """Returns whether one came in time."""
+    async def _wait_for_a_pause(self, longest: float) -> bool:
+        """Waits until no message follows the last at once, for at most `longest` seconds. Returns whether none did."""
         time = asyncio.get_running_loop().time
         deadline = time() + longest
         while time() < deadline:
@@ -118,10 +119,11 @@ class Hl7Intake:
         return False
 
     def _read(self, frame: Frame, now: datetime) -> _Read:
-        read, messages = _Read(), list(split(frame.content.splitlines())) or [frame.content] * (not frame.is_batch)
-        fault = frame.fault or (
-            f"its frame holds over {MOST_IN_A_FRAME:,} messages" * (len(messages) > MOST_IN_A_FRAME)
-        )
+        read, messages, fault = _Read(), list(split(frame.content.splitlines())), frame.fault
+        if not (messages or frame.is_batch):
+            messages = [frame.content]
+        if len(messages) > MOST_IN_A_FRAME:
+            fault = fault or f"its frame holds over {MOST_IN_A_FRAME:,} messages"
         for raw in [b"\r".join(messages) or frame.content] if fault else messages:
             header, refusal = header_of(raw), Refused(fault) if fault else None
             try:
@@ -158,13 +160,16 @@ class Hl7Intake:
 
 
 def _results(news: list[News], index: PatientIndex) -> list[Json]:
-    subjects = [{"reference": f"Patient/{index.patient_of(one.number)}"} for one in news]
-    return [
-        report.observation | {"resourceType": "Observation", "subject": subject}
-        for one, subject in zip(news, subjects, strict=True)
-        for report in one.reports
-        if report.test
-    ]
+    found = []
+    for one in news:
+        shared = {
+            "resourceType": "Observation",
+            "subject": {"reference": f"Patient/{index.patient_of(one.number)}"},
+            # A message that has waited for a watcher is still news.
+            "meta": {"lastUpdated": datetime.fromtimestamp(one.received, UTC).isoformat()},
+        }
+        found += [report.observation | shared for report in one.reports if report.test]
+    return found
 
 
 def _save(connection: Connection, read: list[_Read], now: datetime) -> None:
@@ -173,4 +178,4 @@ def _save(connection: Connection, read: list[_Read], now: datetime) -> None:
 
 
 def _revises(news: News) -> bool:
-    return news.is_adt or bool(news.died_by) or any(report.version.is_revision for report in news.reports)
+    return news.is_adt or bool(news.died_by) or any(report.is_revision for report in news.reports)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -81,11 +82,14 @@ class ServiceReview:
         return AlertChange(self.service.id, timeline.rule, change, body, is_muted, newest, later)
 
     def _changes_of(self, timeline: Timeline, standing: list[Alert], news_from: datetime) -> list[Change]:
-        span = {"news_from": news_from, "seen_from": self._now - HISTORY, "now": self._now}
-        changes = list(alerts.changes(timeline.episodes(), standing, **span))
+        now, has_died = self._now, self._chart.person.died is not None
+        changes_for = partial(
+            alerts.changes, alerts=standing, news_from=news_from, seen_from=now - HISTORY, now=now, has_died=has_died
+        )
+        changes = list(changes_for(timeline.episodes()))
         if doubted := [change.alert for change in changes if change.alert and change.takes_back]:
             timeline.uphold(doubted)
-            return list(alerts.changes(timeline.episodes(), standing, **span))
+            return list(changes_for(timeline.episodes()))
         return changes
 
     def _is_of_a_lost_model(self, alert: Alert, rule: AlertRule) -> bool:

@@ -53,7 +53,7 @@ def as_ndjson(
 
     for n, news in enumerate(_news_in(files, reading, workers, ledger.passed_over), 1):
         index.note(news)
-        held[shard_of(id := news.number.full_id, count)].append((n, id, msgspec.json.encode(news)))
+        held[shard_of(news.number.value, count)].append((n, news.number.full_id, msgspec.json.encode(news)))
         if n % HELD == 0:
             flush()
     flush()
@@ -65,12 +65,12 @@ def as_ndjson(
     homes: dict[str, int] = {}
     wanted: dict[int, dict[str, Holder]] = defaultdict(dict)
     for id, holder in index.holders.items():
-        wanted[homes.setdefault(holder.patient, shard_of(id, count))][id] = holder
+        wanted[homes.setdefault(holder.patient, shard_of(holder.number.value, count))][id] = holder
     jobs = [
         _Job(
             scratch / f"hl7-{n}.ndjson",
             holders,
-            [p for s in {shard_of(id, count) for id in holders} for p in pieces[s]],
+            [p for s in {shard_of(one.number.value, count) for one in holders.values()} for p in pieces[s]],
         )
         for n, holders in sorted(wanted.items())
     ]

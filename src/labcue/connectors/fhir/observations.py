@@ -30,7 +30,7 @@ STANDINGS = {
 LONGEST_DAY = timedelta(hours=25)
 VOID_STATUSES = {"entered-in-error": Fault.RETRACTED, "cancelled": Fault.CANCELLED, "registered": Fault.PENDING}
 
-_NOT_BLOOD = re.compile(
+NOT_BLOOD_WORDS = re.compile(
     r"\b(urine?|csf|cerebrospinal|liquor|pleural|peritoneal|ascit\w+|synovial|dialysate|stool)\b", re.I
 )
 _OF_URINE = re.compile("urine|uacr|upcr|dipstick")
@@ -75,10 +75,11 @@ class ObservationReader:
                 value = problem or test.conflict or canonical_quantity(quantity, test.mapped)
             else:
                 value = problem or test.conflict or canonical_value(part, test.mapped)
-            if specimen_name and _NOT_BLOOD.search(specimen_name[:200]) and not _OF_URINE.match(name):
+            if specimen_name and NOT_BLOOD_WORDS.search(specimen_name[:200]) and not _OF_URINE.match(name):
                 value = problem or NoValue(Fault.CONFLICTING_CODES, "a blood test's code on another specimen")
             if isinstance(value, NoValue):
-                entries.append(SetAside(source, *value, name, time, known, standing))
+                was = _number(quantity, test.mapped) if value.fault is Fault.RETRACTED else None
+                entries.append(SetAside(source, *value, name, time, known, standing, value=was))
             elif time is None:
                 entries.append(_undated(observation.effective, source, name, known))
             else:
@@ -154,6 +155,11 @@ def _drawn_and_known(
     if drawn is None or drawn.last - drawn.first > LONGEST_DAY:
         return None, filed.last if filed else ALWAYS
     return drawn.first, max(filed.last, drawn.first) if filed else drawn.last
+
+
+def _number(quantity: Quantity | None, mapped: Mapped) -> float | None:
+    value = canonical_quantity(quantity, mapped) if quantity and quantity.value is not None else None
+    return None if value is None or isinstance(value, NoValue) else value[0]
 
 
 def _problem(observation: Observation, malformed: str | None) -> NoValue:

@@ -15,6 +15,7 @@ from labcue.connectors.site import Site
 RESULT_EVENTS = ("", "R01", "R03", "R30", "R31", "R32")
 # The events that merge two records, or give one a new number.
 MERGES = ("A18", "A30", "A34", "A36", "A39", "A40", "A46", "A47")
+MOST_MERGED = 50
 
 
 def read_message(raw: bytes, site: Site, now: datetime) -> list[News]:
@@ -30,7 +31,8 @@ def read_message(raw: bytes, site: Site, now: datetime) -> list[News]:
             raise Refused("an OBX comes before any PID")
     if not groups:
         raise Refused("it has no PID")
-    return [_news(message, event, group, site, now) for group in groups]
+    evn = _first(message.segments, "EVN")
+    return [_news(message, event, evn, group, site, now) for group in groups]
 
 
 def digests(raw: bytes, count: int) -> list[bytes]:
@@ -60,19 +62,20 @@ def _event(message: Message) -> str:
     return event
 
 
-def _news(message: Message, event: str, group: list[Segment], site: Site, now: datetime) -> News:
+def _news(message: Message, event: str, evn: Segment, group: list[Segment], site: Site, now: datetime) -> News:
     header, pid, pv1 = message.header, group[0], _first(group, "PV1")
     times, facility = Times(header.text(7), site.timezone), header.text(4) or header.text(4, 2)
     if not (number := patients.record_number(pid.repetitions(3) or pid.repetitions(2), facility, site)):
         raise Refused("PID-3 holds no record number")
-    reports = [report for order in orders_in(group) for report in reports_of(order, times)]
+    reports = [report for order in orders_in(group) for report in reports_of(order, sender_of(header), times)]
     draws = sorted(filter(None, (r.observation.get("effectiveDateTime") for r in reports)), key=times.seconds)
     sent = times.seconds(times.sent) or now.timestamp()
-    time = patients.event_time(_first(message.segments, "EVN"), pv1, event, times)
+    time = patients.event_time(evn, pv1, event, times)
     return News(
         number,
         sent,
-        latest=max(sent, times.seconds(draws[-1]) if draws else 0),
+        latest=min(max(sent, times.seconds(draws[-1]) if draws else 0), now.timestamp()),
+        received=now.timestamp(),
         person=patients.person(pid, event, times),
         died_by=time if patients.has_died(pid, pv1, event) else None,
         is_adt=event != patients.RESULT,
@@ -87,6 +90,8 @@ def _news(message: Message, event: str, group: list[Segment], site: Site, now: d
 
 def _replaced(group: list[Segment], survivor: RecordNumber, site: Site) -> list[RecordNumber]:
     merges = [segment.repetitions(1) or segment.repetitions(4) for segment in group if segment.name == "MRG"]
+    if len(merges) > MOST_MERGED:
+        raise Refused(f"a merge names more than {MOST_MERGED} records")
     if not (numbers := [n for fields in merges if (n := patients.record_number(fields, survivor.authority, site))]):
         raise Refused("a merge names no earlier record number in MRG-1")
     return numbers

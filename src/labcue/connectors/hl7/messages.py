@@ -29,7 +29,7 @@ NULL, GARBLED = '""', "\ufffd"
 # What a capture of MLLP, or an old editor, leaves around a line.
 _PADDING = b" \t\x0b\x1c\x1a\x00"
 _BATCH_SEGMENT = re.compile(rb"(FHS|BHS|BTS|FTS)(\W|$)")
-_HEADER = re.compile(rb"MSH[^\w\s][^\w\s]{3}")
+_HEADER = re.compile(rb"MSH(\||[^\w\s]{4})")
 # Files that were joined without a line end.
 _WITHIN_A_LINE = re.compile(rb"(?<=.)(?:\xef\xbb\xbf)?(?=MSH\|\^~\\&)")
 _SEGMENT_NAME = re.compile(r"[A-Z][A-Z0-9]{2}")
@@ -199,5 +199,6 @@ def _joined(lines: list[str], bar: str) -> list[str]:
             segments.append([line if line[3:] else line + bar])
         elif segments:
             # A space would cut a number in two, and only a note needs one.
-            segments[-1].append(line[4:] if is_segment else " " * segments[-1][0].startswith("NTE") + line)
+            space = " " if segments[-1][0].startswith("NTE") else ""
+            segments[-1].append(line[4:] if is_segment else space + line)
     return list(map("".join, segments))

@@ -7,6 +7,11 @@ from msgspec import Struct
 
 from labcue.json_object import Json
 
+PENDING, PRELIMINARY, FINAL, CORRECTED = "registered", "preliminary", "final", "corrected"
+RETRACTED, CANCELLED = "entered-in-error", "cancelled"
+# No status of FHIR, so that the result is shown as not assessed.
+UNRELEASED = "pending, with a value"
+
 
 class RecordNumber(Struct, frozen=True, array_like=True):
     value: str
@@ -21,24 +26,18 @@ class RecordNumber(Struct, frozen=True, array_like=True):
     @property
     def full_id(self) -> str:
         """No other authority's number gives this id."""
-        return f"{_as_id(self.value)}~~{_as_id(self.authority)}"
-
-
-class Version(Struct, frozen=True, order=True, array_like=True):
-    """Of two reports of one result, the greater is the later. The times are in seconds."""
-
-    is_resulted: bool
-    reported: float
-    is_verified: bool
-    sent: float
-    # A correction or a deletion.
-    is_revision: bool
+        return "~~".join(map(_as_id, [self.value, self.authority, *filter(None, [self.oid])]))
 
 
 class Report(Struct, omit_defaults=True):
     """One OBX; or, without a test, an order that was cancelled as a whole."""
 
-    version: Version
+    # As in FHIR.
+    status: str
+    # In seconds: when the lab reported it (0 if OBR-22 does not say), and when its message was sent.
+    reported: float
+    sent: float
+    sender: str
     # The order's number, which may be empty, and the code of what was ordered.
     order: str
     service: str
@@ -46,6 +45,10 @@ class Report(Struct, omit_defaults=True):
     test: str = ""
     # It has no id and no subject yet.
     observation: Json = {}
+
+    @property
+    def is_revision(self) -> bool:
+        return self.status in (CORRECTED, RETRACTED, CANCELLED)
 
 
 class Place(Struct, frozen=True, array_like=True):
@@ -69,9 +72,10 @@ class Movement(Struct, frozen=True, omit_defaults=True):
 
 class News(Struct, omit_defaults=True):
     number: RecordNumber
-    # In seconds: when it was sent, and the latest time of a draw or of its sending.
+    # In seconds: when it was sent; the latest time of a draw or of its sending; and when labcue received it.
     sent: float
     latest: float
+    received: float = 0
     # The fields of a Patient that it states.
     person: Json = {}
     # It says that the patient has died, and not when: so no later than this.

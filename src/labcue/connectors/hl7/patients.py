@@ -11,6 +11,8 @@ from labcue.json_object import Json
 
 # The types of an identifier, from the most likely to be the record number. Any other comes after these.
 NUMBER_TYPES = ("MR", "MRN", "PI", "PT", "")
+# These count accounts, visits or documents, so an equal record number of the same authority is another person's.
+OTHER_SERIES = ("AN", "VN", "SS", "DL", "PPN", "MA", "MC", "MB", "SN", "ACSN")
 LONGEST_NUMBER = 64
 # A sender puts these where it has no number, for any patient.
 _NO_NUMBER = re.compile(r"[0\W]*|unk(nown)?|none|null|n/?a", re.IGNORECASE)
@@ -37,7 +39,10 @@ def record_number(candidates: list[Field], usual_authority: str, site: Site) -> 
     def number(field: Field) -> RecordNumber:
         name, universal = field.text(4, 1), field.text(4, 2)
         oid = universal if re.fullmatch(r"\d(\.\d+)+", universal) else ""
-        return RecordNumber(field.text(), (name or universal or usual_authority)[:LONGEST_NUMBER], oid[:LONGEST_CODE])
+        authority = (name or universal or usual_authority)[:LONGEST_NUMBER]
+        if (kind := field.text(5).upper()) in OTHER_SERIES:
+            return RecordNumber(field.text(), f"{authority} {kind}")
+        return RecordNumber(field.text(), authority, oid[:LONGEST_NUMBER])
 
     def preference(field: Field) -> tuple[bool, int, bool]:
         kind, found = field.text(5).upper(), number(field)
@@ -75,7 +80,7 @@ def has_died(pid: Segment, pv1: Segment, event: str) -> bool:
 
 
 def event_time(evn: Segment, pv1: Segment, event: str, times: Times) -> str | None:
-    ended, began = pv1.text(45) * (event == DISCHARGE), pv1.text(44) * (event in BEGINNINGS)
+    ended, began = pv1.text(45) if event == DISCHARGE else "", pv1.text(44) if event in BEGINNINGS else ""
     return times.first(ended, evn.text(6), began, evn.text(2)) or times.sent
 
 

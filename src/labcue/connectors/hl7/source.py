@@ -64,8 +64,11 @@ class StoredPatient(NamedTuple):
 class FeedStore(Protocol):
     async def read(self, patients: Collection[str], window: Window) -> StoredPatient: ...
 
-    async def rename(self, old: str, renaming: Renaming) -> None:
-        """Moves the patient's alerts too, and queues the new id."""
+    async def unmatched(self, number: str) -> list[str]:
+        """The patients with this record number who have not been found on the server."""
+
+    async def rename(self, old: str, renaming: Renaming, namesakes: set[str]) -> None:
+        """Moves the patient's alerts too, and queues the new id. `namesakes` are those that the match knew of."""
 
 
 @dataclass
@@ -127,7 +130,11 @@ class FeedChartReader:
             try:
                 if any(holder.is_on_server for holder in stored.holders):
                     return await _in_time(self._with_server(source.server, stored, needs, window))
-                if source.role == "watch" and self._reads == 1 and await self._is_renamed(source.server, stored):
+                if (
+                    source.role == "watch"
+                    and self._reads == 1
+                    and await self._match(source.server, self._patient, stored)
+                ):
                     # The chart is queued anew, and what is judged of it here is not saved.
                     return await self._alone(self._resources(stored, Needs())[:1])
             except FetchError as error:
@@ -139,17 +146,26 @@ class FeedChartReader:
             return False
         return await self._on_server.lags(expected, [source for source in doubted if not is_of_the_store(source)])
 
-    async def _is_renamed(self, server: FhirSource, stored: StoredPatient) -> bool:
-        match = ServerMatch(server.client, self._source.site, self._patient, stored.holders, stored.namesakes)
+    async def _match(self, server: FhirSource, patient: str, stored: StoredPatient) -> bool:
+        """Looks for a patient of the feed on the server. Returns whether that has given them another id."""
+        match = ServerMatch(server.client, self._source.site, patient, stored.holders, stored.namesakes)
         if renaming := await _in_time(match.better_id(self._resources(stored, Needs())[0])):
-            await self._source.store.rename(self._patient, renaming)
+            await self._source.store.rename(patient, renaming, stored.namesakes)
         return renaming is not None
+
+    async def _match_by_number(self, server: FhirSource, number: str, window: Window) -> None:
+        """The feed may have had this patient before the server did, and have raised their alert already."""
+        for patient in await self._source.store.unmatched(number):
+            if (stored := await self._source.store.read([patient], window)).holders:
+                await self._match(server, patient, stored)
 
     async def _with_server(
         self, server: FhirSource, stored: StoredPatient, needs: Needs, window: Window
     ) -> FetchedChart:
         self._on_server = self._on_server or server.reader(self._patient, self._related)
         fetched = await self._on_server.read(needs)
+        if self._source.role == "watch" and self._reads == 1 and not stored.holders and fetched.label.get("mrn"):
+            await self._match_by_number(server, fetched.label["mrn"], window)
         if fetched.replaced:
             stored = await self._source.store.read([fetched.survivor, *fetched.replaced], window)
         if not any(holder.is_on_server for holder in stored.holders):
@@ -190,7 +206,7 @@ class FeedChartReader:
             """No rule reads most of what a laboratory sends. A deletion may name its test less well than its result."""
             if report.test and report.test not in needed and _is_needed(report, needs, site):
                 needed.add(report.test)
-            return report.test in needed or report.version.is_revision
+            return report.test in needed or report.is_revision
 
         news = [structs.replace(one, reports=list(filter(matters, one.reports))) for one in stored.news]
         return [one | meta for one in resources(self._patient, news, replaced, site)]

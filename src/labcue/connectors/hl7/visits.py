@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import tzinfo
 from functools import partial
 from itertools import groupby
 
@@ -13,11 +12,14 @@ from labcue.connectors.fhir.encounter_classes import V2_SYSTEM
 from labcue.connectors.hl7.news import Movement, Place, short_hash
 from labcue.connectors.hl7.patients import BEGINNINGS, CANCEL_DISCHARGE, CANCELS, DISCHARGE, RESULT
 from labcue.connectors.hl7.times import seconds
+from labcue.connectors.site import Site
 from labcue.json_object import Json
 
 IN_HOSPITAL = ("I", "E")
 # In seconds. Results without a visit number that lie further apart are of two visits. The limit is our own.
 LONGEST_PAUSE = 7 * 24 * 3600
+# In seconds. So long after a move a result may still name the ward that ordered it. The limit is our own.
+PLACE_LAGS = 12 * 3600
 # FHIR's physical types of a ward, a room and a bed.
 PHYSICAL_TYPES = ("wa", "ro", "bd")
 
@@ -35,9 +37,10 @@ class _Visit:
         return self.end is None and self.moves[-1].patient_class in IN_HOSPITAL
 
 
-def visit_resources(movements: list[Movement], zone: tzinfo | None) -> list[Json]:
+def visit_resources(movements: list[Movement], site: Site) -> list[Json]:
     """`movements` are in the order in which they were sent. The Encounters have no subject yet."""
-    at, events = partial(seconds, zone=zone), [m for m in movements if m.event != RESULT]
+    at = partial(seconds, zone=site.timezone)
+    events = list(_adt_events(movements, site, at))
     visits = [visit for its in _standing(events).values() for visit in _visits(its, at)]
     # The visit that a result names counts only where no ADT message tells of that time.
     if not any(visit.is_in_hospital for visit in visits):
@@ -47,6 +50,18 @@ def visit_resources(movements: list[Movement], zone: tzinfo | None) -> list[Json
     places = {move.place for visit in visits for move in visit.moves}
     locations = {location["id"]: location for place in places for location in _locations(place)}
     return [*locations.values(), *(encounter for visit in visits for encounter in _encounters(visit))]
+
+
+def _adt_events(movements: list[Movement], site: Site, at: Clock) -> Iterator[Movement]:
+    """A result from another ward stands in for a missed transfer out of the ICU, where alerts are held back."""
+    last: Movement | None = None
+    for one in movements:
+        if one.event != RESULT:
+            yield (last := one)
+        elif last and one.visit in ("", last.visit) and site.is_icu(*astuple(last.place)):
+            is_elsewhere = one.place.ward and not site.is_icu(*astuple(one.place))
+            if is_elsewhere and at(one.time) - at(last.time) > PLACE_LAGS:
+                yield (last := Movement("A08", one.time, last.visit, place=one.place))
 
 
 def _standing(events: list[Movement]) -> dict[str, list[Movement]]:

@@ -27,7 +27,7 @@ def upgrade() -> None:
         "hl7_holders",
         sa.Column("id", sa.Text, primary_key=True),
         *(sa.Column(name, sa.Text, nullable=False, index=True) for name in ("value", "patient")),
-        *(sa.Column(name, sa.Text, nullable=False) for name in ("authority", "oid")),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("authority", "oid", "born")),
         *(sa.Column(name, sa.Boolean, nullable=False) for name in ("is_on_server", "is_replaced")),
     )
     op.create_table(
