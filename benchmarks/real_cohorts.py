@@ -11,9 +11,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from labcue.clinical.conditions import COMORBIDITIES
 from labcue.training.datasets import nhanes, sbc
 from tests.support.outside import LABCUE, ROOT
 
@@ -30,33 +28,25 @@ def leipzig(data, path):
 
 
 def _counts(rows, path):
-    labs = {column: f"{name} [{unit}]" for column, (name, unit) in (sbc.COUNT | sbc.MARKERS).items() if column in rows}
-    names = {"Id": "patient", "Age": "age", "Sex": "sex", "Label": "sepsis", **labs}
-    rows[list(names)].rename(columns=names).to_csv(path, index=False)
+    sbc.as_table(rows).rename(columns={"outcome": "sepsis"}).to_csv(path, index=False)
     return path
 
 
 def nhanes_2009(data, path):
     cycle = next(cycle for cycle in nhanes.CYCLES if cycle.year == 2009)
     rows = nhanes.adults(data / "nhanes", cycle, (*cycle.panel, "HUQ_F"))
-    table = pd.DataFrame({f"{name} [{unit}]": rows[column] for column, (name, unit) in nhanes.MEASURES.items()})
-    for name in (*COMORBIDITIES, "dialysis", "pregnancy"):
-        asked = [question for question, condition in nhanes.QUESTIONS.items() if condition == name]
-        table[f"condition:{name}"] = (rows[asked] == 1).any(axis=1).astype(int)
-    times = rows.HUD080.where(rows.HUD080 < 77, 1).clip(upper=nhanes.MAX_ADMISSIONS)
     is_cardiorenal = rows.cause.isin(nhanes.CARDIORENAL_CAUSES)
-    table = table.assign(
-        age=rows.RIDAGEYR,
-        sex=rows.RIAGENDR.map({1: "male", 2: "female"}),
-        admissions=np.select([rows.HUQ071 == 1, rows.HUQ071 == 2], [times, 0], np.nan),
-        visits=rows.HUQ050.map(nhanes.VISITS["HUQ050"]),
-        died=rows.died == 1,
-        cardiorenal=(rows.died == 1) & is_cardiorenal,
-        other_death=(rows.died == 1) & ~is_cardiorenal,
-        weight_mec=rows.WTMEC2YR,
-        stratum=rows.SDMVSTRA,
-        psu=rows.SDMVPSU,
-        **{"follow_up [months]": rows.months},
+    table = (
+        nhanes.as_table(rows, rows.died == 1)
+        .rename(columns={"outcome": "died"})
+        .assign(
+            cardiorenal=(rows.died == 1) & is_cardiorenal,
+            other_death=(rows.died == 1) & ~is_cardiorenal,
+            weight_mec=rows.WTMEC2YR,
+            stratum=rows.SDMVSTRA,
+            psu=rows.SDMVPSU,
+            **{"follow_up [months]": rows.months},
+        )
     )
     table.to_csv(path, index_label="patient")
     return path

@@ -8,6 +8,7 @@ from contextlib import chdir
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import pytest
 from scipy.special import expit, logit
 
@@ -123,6 +124,30 @@ def test_a_new_model_judges_new_results_and_withdraws_no_alert_of_the_old(watch,
     assert watch.poll() == [("elevated", "raised")]
 
 
+@pytest.mark.parametrize("change", [{"status": "entered-in-error"}, {"status": "corrected"}])
+def test_after_an_upgrade_only_its_own_result_withdraws_the_alert_of_the_earlier_model(watch, server, local, change):
+    drawn = watch.draw(NORMAL, **ELEVATED)
+    assert watch.poll() == [("elevated", "raised")]
+    watch.options["services"] = {"sepsis": {"bundle": local.path}}
+    watch.wait(minutes=5)
+    assert watch.poll() == [("elevated", "raised")]
+    server.put(drawn[-1] | change)
+    assert watch.poll() == [("elevated", "withdrawn")]
+
+
+def test_a_recalibration_flags_the_share_that_was_asked_for_with_its_markers():
+    table, _ = synthetic_counts(
+        4000, **{"crp [mg/L]": np.random.default_rng(1).lognormal(4, 1, 4000).clip(1, 600).round()}
+    )
+    run("recalibrate", table, *SEPSIS, "--flag", "elevated=6%", "--out", "local")
+    stated = load_bundle(Path("local")).manifest.threshold("elevated").flag_rate
+    [reported] = [
+        t for t in json.loads(Path("local/metrics.json").read_text())["thresholds"] if t["name"] == "elevated"
+    ]
+    assert stated.ci[0] < 0.06 < stated.ci[1]
+    assert reported["flag_rate"] == pytest.approx(stated.value, abs=1e-4)
+
+
 def test_the_hook_the_watcher_an_export_and_tables_give_the_same_risk(labcue, ehr, watch):
     ehr.holds(resources := [OLDER, watch.draw(), lab("creatinine", 1.4, hours=1)])
     shown(call(labcue, "sepsis", **ehr.access))
@@ -153,4 +178,4 @@ def test_the_docs_lead_from_a_sample_export_to_a_promoted_bundle():
     commands = [shlex.split(line, comments=True)[1:] for line in page.splitlines() if line.startswith("labcue ")]
     printed = [run(*command).stdout for command in commands]
     assert len(commands) >= 6
-    assert re.search(r"sepsis +1\.0\+local\.\w+ .* AUROC", printed[-1])
+    assert re.search(r"sepsis +2\.0\+local\.\w+ .* AUROC", printed[-1])

@@ -67,7 +67,7 @@ def test_the_unit_decides_the_conversion_and_not_the_code():
         (lab("wbc", 7, "/hpf"), "unknown_unit"),
         (lab("potassium", 4, "mg/dL"), "unknown_unit"),
         (lab("potassium", 4, "mm"), "unknown_unit"),
-        (lab("creatinine", 88, "UMOLL"), "unknown_unit"),
+        (lab("creatinine", 88, "UMOLLL"), "unknown_unit"),
         (lab("wbc", -3), "impossible_value"),
         (lab("hemoglobin", 135, "g/dL"), "impossible_value"),
         (lab("creatinine", 0), "impossible_value"),

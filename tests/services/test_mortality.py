@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from tests.support.resources import NOW, SNOMED, ago, concept, condition, encounter, icu_stay, lab, order, patient
-from tests.support.scoring import background, bundles, cards, chart, score, service
+from tests.support.scoring import assessments, background, bundles, cards, chart, score, service
 
 FRAIL = [
     patient(84, "male"),
@@ -21,6 +21,13 @@ def test_from_10_percent_a_practitioner_gets_an_info_card_with_one_order():
     assert (card.indicator, [offer.name for offer in card.offers]) == ("info", ["goals-of-care"])
     assert "Charlson index 2" in background("mortality", FRAIL)
     assert cards("mortality", patient(60), condition("I10")) == []
+
+
+def test_in_heart_failure_no_card_or_page_states_the_models_figure():
+    without = [FRAIL[0], condition("I63.9"), *FRAIL[2:]]
+    for resources, is_stated in ((FRAIL, False), (without, True)):
+        [card], [assessment] = cards("mortality", resources), assessments("mortality", resources)
+        assert ("%" in card.summary + card.detail, service("mortality").states_risk(assessment)) == (is_stated,) * 2
 
 
 @pytest.mark.parametrize(

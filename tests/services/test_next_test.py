@@ -4,7 +4,7 @@ from labcue.model_store.explain import likely_values
 from tests.support.resources import ago, ckd, condition, encounter, lab
 from tests.support.scoring import background, bundles, cards, findings
 
-NEAR_A_LIMIT = [ckd(55, 10, age=83), condition("I10")]
+NEAR_A_LIMIT = [ckd(55, 10, age=82), condition("I10")]
 
 
 def test_the_quantiles_stand_for_everyone():

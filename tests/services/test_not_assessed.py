@@ -32,7 +32,7 @@ HIDDEN = {
     "platelets repeated alone": [count(SEPTIC, platelets="CLUMPED"), lab("platelets", 88, hours=1)],
     "split by ten minutes": [count(SEPTIC, wbc=None), lab("wbc", 24.6, hours=1.83)],
     "procalcitonin without a unit": [count(wbc=12), lab("procalcitonin", 90, None)],
-    "neutrophils without a unit": [count(wbc=1.3), lab("neutrophils_abs", 0.2, None)],
+    "neutrophils without a unit": [count(wbc=2), lab("neutrophils_abs", 0.2, None)],
     "no readable code": [[result | {"code": 7} for result in count(SEPTIC)]],
 }
 HARMLESS = {

@@ -83,3 +83,10 @@ def test_delongs_test_equals_its_definition_by_pairs():
     gap = wins[0] - wins[1]
     error = np.sqrt(gap.mean(1).var(ddof=1) / gap.shape[0] + gap.mean(0).var(ddof=1) / gap.shape[1])
     assert delong(y, one, other) == pytest.approx(2 * stats.norm.sf(abs(gap.mean()) / error))
+
+
+@pytest.mark.slow
+def test_the_trends_study_finds_that_vital_signs_say_more_than_chance():
+    ours, sections = studied("trends")
+    assert figure(ours["AUROC: newest labs and vital signs, and the trends of both"]) > 0.55
+    assert len(sections["Newest labs"]) == 2

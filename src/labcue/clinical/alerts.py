@@ -136,6 +136,8 @@ class Alert(NamedTuple):
     sources: tuple[str, ...]
     # The highest grades that it has told of. None for an alert of a release that kept no grades.
     grades: Grades | None
+    # That of the model or rule that it shows.
+    version: str | None = None
 
 
 class Change(NamedTuple):

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from labcue.clinical import tables
-from labcue.clinical.markers import Registry
+from labcue.clinical.markers import Registry, own_marker
 from labcue.clinical.units import size, spelling
 
 LABORATORY, VITALS = "laboratory", "vital-signs"
@@ -98,13 +98,13 @@ def _analyte(name: str, row: dict[str, Any]) -> Analyte:
     )
 
 
+def _site_marker(name: str) -> Analyte | None:
+    own = own_marker(name)
+    return own and _analyte(name, {"label": own.column.replace("_", " "), "unit": own.unit, "possible": [-1e30, 1e30]})
+
+
 _TABLE = tables.load("analytes")
-ANALYTES = Registry(
-    {name: _analyte(name, row) for name, row in _TABLE.items()},
-    lambda name, own: _analyte(
-        name, {"label": own.column.replace("_", " "), "unit": own.unit, "possible": [-1e30, 1e30]}
-    ),
-)
+ANALYTES = Registry({name: _analyte(name, row) for name, row in _TABLE.items()}, _site_marker)
 BY_LOINC = {code: analyte for analyte in ANALYTES.values() for code in analyte.loinc}
 
 # The names by which a site may map its own codes.

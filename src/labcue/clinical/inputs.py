@@ -1,5 +1,6 @@
 """The registry of inputs that a model may name."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -7,10 +8,11 @@ from functools import partial
 
 from labcue.clinical import charlson, use_of_care
 from labcue.clinical.analytes import ANALYTES
+from labcue.clinical.changes import Trend
 from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS
 from labcue.clinical.conditions import COMORBIDITIES, CONDITIONS
 from labcue.clinical.derived import sources
-from labcue.clinical.markers import Registry
+from labcue.clinical.markers import Registry, own_marker
 from labcue.clinical.needs import Needs
 from labcue.clinical.snapshot import Snapshot
 
@@ -29,6 +31,7 @@ class Input:
     section: str | None = None
     # The conditions that it needs a yes or a no for.
     conditions: tuple[str, ...] = ()
+    trend: Trend | None = None
 
     def needs(self, name: str, max_age: timedelta) -> Needs:
         if self.analytes:
@@ -76,4 +79,19 @@ _LISTED = {
     **{f"condition:{name}": _condition(name) for name in sorted(CONDITIONS)},
     **{name: Input(analyte.label, analyte.unit, sources(name)) for name, analyte in ANALYTES.items()},
 }
-INPUTS = Registry(_LISTED, lambda name, own: Input(ANALYTES[name].label, own.unit, (name,)))
+_TREND = re.compile(r"(change|ratio|slope):(.+) ([1-9]\d{0,3})([hd])")
+
+
+def _made(name: str) -> Input | None:
+    """The input for a site's own marker, or for a trend such as `change:wbc 24h`."""
+    if own := own_marker(name):
+        return Input(ANALYTES[name].label, own.unit, (name,))
+    if not ((match := _TREND.fullmatch(name)) and match[2] in ANALYTES):
+        return None
+    kind, analyte, count = match[1], ANALYTES[match[2]], int(match[3])
+    window, span = (timedelta(hours=count), f"{count} h") if match[4] == "h" else (timedelta(days=count), f"{count} d")
+    unit = {"change": analyte.unit, "ratio": "ratio", "slope": f"{analyte.unit} a day"}[kind]
+    return Input(f"{analyte.label} {kind} over {span}", unit, trend=Trend(kind, analyte.name, window))
+
+
+INPUTS = Registry(_LISTED, _made)

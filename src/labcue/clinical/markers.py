@@ -23,18 +23,20 @@ def marker_name(column: str, unit: str | None) -> str:
 
 
 class Registry(dict[str, T]):
-    """A dict of labcue's own entries, which also makes an entry on demand for any site marker's name."""
+    """A dict of labcue's own entries, which makes further ones from their names, such as a site's marker."""
 
-    def __init__(self, entries: Mapping[str, T], of_marker: Callable[[str, OwnMarker], T]) -> None:
+    def __init__(self, entries: Mapping[str, T], make: Callable[[str], T | None]) -> None:
         super().__init__(entries)
-        self._of_marker, self._made = of_marker, dict[str, T]()
+        self._make, self._made = make, dict[str, T]()
 
     def __missing__(self, name: str) -> T:
         if name not in self._made:
-            if (marker := own_marker(name)) is None:
+            if (entry := self._make(name)) is None:
                 raise KeyError(name)
-            self._made[name] = self._of_marker(name, marker)
+            self._made[name] = entry
         return self._made[name]
 
     def __contains__(self, name: Any) -> bool:
-        return super().__contains__(name) or (isinstance(name, str) and own_marker(name) is not None)
+        return super().__contains__(name) or (
+            isinstance(name, str) and (name in self._made or self._make(name) is not None)
+        )

@@ -1,6 +1,6 @@
 """Turns a model's risk and the patient's marker results into a level."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import exp, log
 
 from msgspec import Struct
@@ -18,6 +18,8 @@ class Score(Struct, frozen=True, gc=False):
     raised_by: tuple[str, ...]
     level: Level | None
     unadjusted_level: Level | None
+    # What the markers add to the logit: those that are capped at `elevated`, and the others.
+    shifts: tuple[float, float]
 
 
 def marker_term(value: float, hinge: float) -> float:
@@ -32,20 +34,24 @@ def score(manifest: Manifest, risk: float, results: Mapping[str, Result]) -> Sco
             continue
         if term := spec.marker.beta * marker_term(result.value, spec.marker.hinge):
             terms[spec.marker.highest_level][spec.name] = term
-    with_weak = _shifted(risk, terms["elevated"])
-    adjusted = _shifted(with_weak, terms["high"])
-    level = _level(manifest, adjusted)
-    if level == "high":
-        # A marker capped at `elevated` may lift the risk only to the lowest threshold. Other markers must do the rest.
-        start = max(risk, min(with_weak, *(threshold.risk for threshold in manifest.thresholds)))
-        level = _level(manifest, _shifted(start, terms["high"]))
-    return Score(risk, adjusted, (*terms["elevated"], *terms["high"]), level, _level(manifest, risk))
+    shifts, limits = (sum(terms["elevated"].values()), sum(terms["high"].values())), manifest.limits_by_level
+    levels = level_of(risk, shifts, limits), level_of(risk, (0, 0), limits)
+    return Score(risk, _shifted(risk, sum(shifts)), (*terms["elevated"], *terms["high"]), *levels, shifts)
 
 
-def _shifted(risk: float, terms: dict[str, float]) -> float:
-    return risk / (risk + (1 - risk) * exp(-sum(terms.values()))) if terms else risk
+def level_of(risk: float, shifts: Sequence[float], limits: Mapping[Level, float]) -> Level | None:
+    reached = [level for level, limit in limits.items() if deciding_score(level, risk, shifts, limits) >= limit]
+    return max(reached, key=limits.__getitem__, default=None)
 
 
-def _level(manifest: Manifest, risk: float) -> Level | None:
-    reached = [threshold for threshold in manifest.thresholds if risk >= threshold.risk]
-    return max(reached, key=lambda threshold: threshold.risk).level if reached else None
+def deciding_score(level: Level, risk: float, shifts: Sequence[float], limits: Mapping[Level, float]) -> float:
+    """The score that is compared with the level's threshold. That of `high` depends on the lowest of `limits`."""
+    capped, others = shifts
+    if level == "elevated" or not capped:
+        return _shifted(risk, capped + others)
+    # A marker capped at `elevated` may lift the risk only to the lowest threshold. Other markers must do the rest.
+    return _shifted(max(risk, min(_shifted(risk, capped), limits.get("elevated", 0))), others)
+
+
+def _shifted(risk: float, shift: float) -> float:
+    return risk / (risk + (1 - risk) * exp(-shift)) if shift else risk

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from labcue.clinical.changes import Trend
 from labcue.clinical.inputs import INPUTS
 from labcue.clinical.populations import EXCLUSIONS
 
@@ -83,6 +84,10 @@ class Selection(Record):
         return [spec.name for spec in self.inputs if spec.marker is None]
 
     @cached_property
+    def trends(self) -> dict[str, Trend]:
+        return {spec.name: trend for spec in self.inputs if (trend := INPUTS[spec.name].trend)}
+
+    @cached_property
     def max_age(self) -> timedelta:
         """The longest `max_age` of any input."""
         return max(spec.max_age for spec in self.inputs)
@@ -99,6 +104,11 @@ class Selection(Record):
     def _names_are_known(self) -> Self:
         if len(self.by_name) < len(self.inputs):
             raise ValueError("an input is listed twice")
+        for name, trend in self.trends.items():
+            if trend.analyte not in self.by_name:
+                raise ValueError(
+                    f"{name} needs {trend.analyte} as an input too, which says how old its last value may be"
+                )
         results = {spec.name for spec in self.needed_results}
         unknown = {*self.same_draw, *self.any_of} - results | set(self.excluded) - set(EXCLUSIONS)
         if unknown:
@@ -201,6 +211,10 @@ class Manifest(Selection):
         """True unless the first held-out AUROC has a confidence interval wholly above 0.5."""
         auroc = next((e.metrics["auroc"] for e in self.performance if "auroc" in e.metrics), None)
         return not (auroc and auroc.ci and auroc.ci[0] > 0.5)
+
+    @property
+    def limits_by_level(self) -> dict[Level, float]:
+        return {threshold.level: threshold.risk for threshold in self.thresholds}
 
     def threshold(self, level: Level) -> Threshold:
         return next(threshold for threshold in self.thresholds if threshold.level == level)

@@ -12,6 +12,8 @@ def input_needs(selection: Selection) -> Needs:
 
     def needs(spec: InputSpec) -> Needs:
         wanted = INPUTS[spec.name].needs(spec.name, spec.max_age)
+        if trend := selection.trends.get(spec.name):
+            wanted = Needs.results(trend.analyte, within=selection.by_name[trend.analyte].max_age + trend.window)
         return wanted.as_essential() if spec.required or spec.marker or spec.name in selection.any_of else wanted
 
     return merged(map(needs, selection.inputs)) | (Needs.sections(ENCOUNTERS) if selection.at_home_only else Needs())

@@ -52,7 +52,7 @@ def select(snapshot: Snapshot, selection: Selection) -> Selected:
         if (known := INPUTS[spec.name]).fact:
             if (value := known.read(snapshot, selection.lookback)) is not None:
                 values[spec.name] = value
-        elif result := snapshot.latest(spec.name, spec.max_age, at_home=selection.at_home_only):
+        elif known.analytes and (result := snapshot.latest(spec.name, spec.max_age, at_home=selection.at_home_only)):
             results[spec.name] = result
 
     newer: list[Result] = []
@@ -61,6 +61,11 @@ def select(snapshot: Snapshot, selection: Selection) -> Selected:
         newer = [result for result in newest if result.analyte in draw and result is not draw[result.analyte]]
         results = draw | results
     values |= {name: result.value for name, result in results.items()}
+    for name, trend in selection.trends.items():
+        last = results.get(trend.analyte)
+        if last and (value := trend.of(snapshot, last, at_home=selection.at_home_only)) is not None:
+            # A change of units must not move a value across a tree's split.
+            values[name] = float(f"{value:.6g}") if abs(value) > 1e-9 else 0
     missing = [spec.name for spec in selection.inputs if spec.name not in values]
     refusal = _exclusion(snapshot, selection, results) or _abstention(snapshot, selection, missing)
     return Selected(values, results, missing, newer, refusal)
@@ -110,6 +115,8 @@ def _abstention(snapshot: Snapshot, selection: Selection, missing: list[str]) ->
 
 def _cause(snapshot: Snapshot, selection: Selection, spec: InputSpec) -> tuple[str, str]:
     analytes = INPUTS[spec.name].analytes
+    if spec.name in selection.trends:
+        return "missing", "unknown (it takes a recent result and an earlier one)"
     if not analytes:
         unanswered = snapshot.unanswered(INPUTS[spec.name].conditions) if ":" not in spec.name else []
         return "missing", f"unknown (no yes or no for {' or '.join(unanswered)})" if unanswered else "unknown"

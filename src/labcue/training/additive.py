@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from labcue.training.arrays import Floats, Ints
+from labcue.training.graph import Builder
 
 # Quantiles. They crowd in the tails, where the sick are.
 KNOTS = (0.005, 0.05, 0.25, 0.5, 0.75, 0.9, 0.97, 0.995)
@@ -31,9 +32,18 @@ class Additive:
     def logit(self, x: Floats) -> Floats:
         return _centred(_ramps(x, self.columns, self.starts, self.widths), self.means) @ self.weights + self.intercept
 
+    def draw(self, g: Builder, table: str) -> str:
+        values = g.columns(table, self.columns)
+        steps = g.op("Div", g.op("Sub", values, g.constant(self.starts)), g.constant(self.widths))
+        centred = g.op("Sub", g.op("Clip", steps, g.constant(0), g.constant(1)), g.constant(self.means))
+        design = g.op("Where", g.op("IsNaN", values), g.constant(0), centred)
+        return g.op("Add", g.row_sums(g.op("Mul", design, g.constant(self.weights))), g.constant(self.intercept))
 
-def fit_additive(x: Floats, y: Floats, weights: Floats, *, directions: Sequence[int], penalty: float) -> Additive:
-    """`directions` is 1 or -1 for an input that may only raise or only lower the risk."""
+
+def fit_additive(
+    x: Floats, y: Floats, weights: Floats, *, directions: Sequence[int], penalty: float, offset: Floats | float = 0
+) -> Additive:
+    """`directions` is 1 or -1 for an input that may only raise or only lower the risk. The curves add to `offset`."""
     edges = [_knots(column[~np.isnan(column)]) for column in x.T]
     columns = np.repeat(np.arange(len(edges)), [len(edge) - 1 for edge in edges])
     starts = np.concatenate([edge[:-1] for edge in edges]).astype(np.float64)
@@ -44,7 +54,7 @@ def fit_additive(x: Floats, y: Floats, weights: Floats, *, directions: Sequence[
 
     def loss(theta: Floats) -> tuple[float, Floats]:
         intercept, slopes = theta[0], theta[1:]
-        logit = design @ slopes + intercept
+        logit = design @ slopes + intercept + offset
         residual = weights * (expit(logit) - y)
         value = weights @ (np.logaddexp(0, logit) - y * logit) + penalty * slopes @ slopes / 2
         return value, np.concatenate([[residual.sum()], residual @ design + penalty * slopes])

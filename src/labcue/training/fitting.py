@@ -2,24 +2,41 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol, TypeVar
+from typing import Annotated, Protocol, TypeVar
 
 import numpy as np
-from scipy.special import logit
-from sklearn.linear_model import LogisticRegression
+from pydantic import BaseModel, ConfigDict, Field
 
 from labcue.connectors.cohort.workers import Progress
 from labcue.training import metrics
 from labcue.training.arrays import Floats, Ints, Mask
 from labcue.training.blanking import with_blanked_copies
+from labcue.training.calibration import calibration
 from labcue.training.folds import folds_by_patient, run_all
 from labcue.training.learners.base import Calibrated, Learner, Rows, narrowed
+from labcue.training.shares import Share
 
 Split = tuple[Mask, Mask]
 
-FOLDS, INNER_FOLDS, COPIES = 5, 3, 2
-# Where the outcome is rare, a weighted sample of the other rows loses nothing.
-ENOUGH_ROWS, CONTROLS_PER_EVENT = 15_000, 10
+FOLDS, INNER_FOLDS, CONTROLS_PER_EVENT = 5, 3, 10
+
+
+class Options(BaseModel):
+    """A recipe's table `fitting`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    # How often each row is fitted again, with optional inputs blanked.
+    copies: int = Field(2, ge=0, le=20)
+    # Where the outcome is rare, a weighted sample of so many other rows loses nothing.
+    controls: int = Field(15_000, ge=1000)
+    # The risk at which the calibration line may bend.
+    knee: Share | None = None
+    # Each is a further column: the first of its inputs, divided by each of the others.
+    ratios: list[Annotated[list[str], Field(min_length=2)]] = []
+
+
+USUAL = Options()
 
 
 @dataclass(frozen=True)
@@ -32,9 +49,19 @@ class Data:
     directions: Mapping[str, int] = field(default_factory=dict)
     # The inputs that come and go together, each with its chance of being blanked.
     panels: Mapping[tuple[str, ...], float] = field(default_factory=dict)
+    # What each row's markers add to its logit, if the model has any.
+    shifts: Floats | None = None
 
     def where(self, rows: Mask) -> "Data":
-        return replace(self, x=self.x[rows], y=self.y[rows], weights=self.weights[rows], patients=self.patients[rows])
+        shifts = None if self.shifts is None else self.shifts[rows]
+        return replace(
+            self,
+            x=self.x[rows],
+            y=self.y[rows],
+            weights=self.weights[rows],
+            patients=self.patients[rows],
+            shifts=shifts,
+        )
 
     def only(self, columns: list[str]) -> "Data":
         panels = {panel: chance for panel, chance in self.panels.items() if set(panel) <= set(columns)}
@@ -50,20 +77,24 @@ class Data:
         fold = folds_by_patient(self.patients, self.y, folds, np.random.default_rng(seed))
         return [(fold != k, fold == k) for k in range(folds)]
 
-    def thinned(self, rng: np.random.Generator) -> "Data":
+    def thinned(self, controls: int, rng: np.random.Generator) -> "Data":
         known = self.where(self.weights > 0)
         events = known.y.sum()
-        share = min(1, max(ENOUGH_ROWS, CONTROLS_PER_EVENT * events) / max(1, len(known.y) - events))
+        share = min(1, max(controls, CONTROLS_PER_EVENT * events) / max(1, len(known.y) - events))
         weights = known.weights / known.weights.mean() / np.where(known.y == 1, 1, share)
         return replace(known, weights=weights).where((known.y == 1) | (rng.random(len(known.y)) < share))
 
-    def rows(self, seed: int) -> Rows:
+    def rows(self, seed: int, options: Options = USUAL) -> Rows:
         """The rows themselves come first, and then their blanked copies."""
-        copies = COPIES if self.panels else 0
+        copies = options.copies if self.panels else 0
         x = with_blanked_copies(self.x, self.columns, self.panels, copies, np.random.default_rng(seed))
         directions = tuple(self.directions.get(name, 0) for name in self.columns)
-        return Rows(
-            narrowed(x), np.tile(self.y, copies + 1), np.tile(self.weights, copies + 1) / (copies + 1), directions, seed
+        y, weights = np.tile(self.y, copies + 1), np.tile(self.weights, copies + 1) / (copies + 1)
+        return Rows(narrowed(x), y, weights, directions, seed, self.ratios(options))
+
+    def ratios(self, options: Options) -> tuple[tuple[int, ...], ...]:
+        return tuple(
+            tuple(map(self.columns.index, names)) for names in options.ratios if set(names) <= set(self.columns)
         )
 
 
@@ -90,9 +121,9 @@ class Trained:
         return metrics.auroc(self.data.y, self.unseen, self.data.weights)
 
 
-def fit(learner: Learner, data: Data, seed: int) -> Trained:
-    data = data.thinned(np.random.default_rng(seed))
-    rows, count = data.rows(seed), len(data.y)
+def fit(learner: Learner, data: Data, seed: int, options: Options = USUAL) -> Trained:
+    data = data.thinned(options.controls, np.random.default_rng(seed))
+    rows, count = data.rows(seed, options), len(data.y)
     unseen = np.empty((len(learner.grid), len(rows.y)))
     for _, judged in data.splits(seed, INNER_FOLDS):
         is_out = np.tile(judged, len(rows.y) // count)
@@ -100,23 +131,14 @@ def fit(learner: Learner, data: Data, seed: int) -> Trained:
         for n, settings in enumerate(learner.grid):
             unseen[n, is_out] = learner.fit(inner, settings).raw(rows.x[is_out])
     best = int(np.argmax([metrics.auroc(rows.y, raw, rows.weights) for raw in unseen]))
-    model = Calibrated(learner.fit(rows, learner.grid[best]), *calibration(unseen[best], rows.y, rows.weights))
+    line = calibration(unseen[best], rows.y, rows.weights, options.knee)
+    model = Calibrated(learner.fit(rows, learner.grid[best]), *line)
     return Trained(model, learner.grid[best], data, model.risks(unseen[best, :count]))
 
 
 def fit_as_given(learner: Learner, data: Data, seed: int) -> Calibrated:
     """With its first settings, on every row and with no calibration, as a paper did."""
     return Calibrated(learner.fit(data.rows(seed), learner.grid[0]))
-
-
-def calibration(raw: Floats, y: Floats, weights: Floats) -> tuple[float, float]:
-    """An intercept and a slope. A score that points the wrong way gives nearly the same risk to all."""
-    mean, spread = float(np.average(raw, weights=weights)), float(raw.std()) or 1
-    line = LogisticRegression(C=100, solver="newton-cholesky").fit((raw[:, None] - mean) / spread, y, weights)
-    intercept, slope = float(line.intercept_[0]), float(line.coef_[0, 0])
-    if slope < 1e-3:
-        intercept, slope = float(logit(np.average(y, weights=weights))), 1e-3
-    return intercept - slope * mean / spread, slope / spread
 
 
 def fit_folds(

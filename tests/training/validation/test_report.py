@@ -117,7 +117,7 @@ def test_the_kidney_report_has_tiers_kfre_and_people_with_ckd():
 
 def test_greifswald_gives_the_auroc_of_the_model_card(tmp_path):
     found = validated(real_cohorts.greifswald(shared("data"), tmp_path / "a.csv"))
-    assert (found["auroc"], found["training_overlap"]) == (pytest.approx(0.747, abs=0.001), 0)
+    assert (found["auroc"], found["training_overlap"]) == (pytest.approx(0.772, abs=0.001), 0)
 
 
 def test_a_bundles_own_training_rows_are_flagged(tmp_path):

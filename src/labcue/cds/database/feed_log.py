@@ -180,7 +180,7 @@ def take_due(
             found[row.merged_into].related.append(row.id)
         for row in connection.execute(_ALERTS, {"ids": ids}):
             shown = datetime.fromisoformat(row.body["drawn"]), tuple(row.body["sources"]), row.body.get("grades")
-            alert = Alert(row.id, Status(row.status), row.rank, row.first, row.last, *shown)
+            alert = Alert(row.id, Status(row.status), row.rank, row.first, row.last, *shown, row.body.get("version"))
             found[row.patient].alerts.setdefault((row.service, row.rule), []).append(alert)
     return list(found.values())
 

@@ -1,6 +1,6 @@
 """One service's rules, run over one patient's timeline: what must change in their alerts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import chain, pairwise
@@ -15,6 +15,7 @@ from labcue.clinical.chart import Chart
 from labcue.clinical.results import Fault, Result, SetAside
 from labcue.json_object import Json
 from labcue.services.alert_rule import AlertRule
+from labcue.services.score_alerts import ScoreRule
 from labcue.services.timeline import History, Timeline
 
 DAY = timedelta(days=1)
@@ -41,7 +42,7 @@ class ServiceReview:
             )
             for rule in self.service.rules
         ]
-        self._chart = history.chart
+        self._chart, self._corrected = history.chart, history.corrected
 
     @property
     def has_signal(self) -> bool:
@@ -93,11 +94,19 @@ class ServiceReview:
         return changes
 
     def _is_of_a_lost_model(self, alert: Alert, rule: AlertRule) -> bool:
-        """A stand-in for a model that can no longer be loaded may not withdraw or lower that model's alerts."""
+        """No model withdraws or lowers the alerts of one that is gone, as after an upgrade. Only their results can."""
+        is_replaced = isinstance(rule, ScoreRule) and all(era.service.version != alert.version for era in self._eras)
+        if is_replaced and _stand_as_they_were(alert.sources, self._chart, self._corrected):
+            return True
         return any(
             era.is_stand_in and alert.first < following.start and alert.last + rule.timing.stands_for >= era.start
             for era, following in pairwise(self._eras)
         )
+
+
+def _stand_as_they_were(sources: Collection[str], chart: Chart, corrected: Collection[str]) -> bool:
+    standing = {result.source for result in chain.from_iterable(chart.results.values())}
+    return all(source in standing and source not in corrected for source in sources)
 
 
 def _widened_to_its_draw(alert: Alert, chart: Chart) -> Alert:

@@ -14,7 +14,7 @@ from labcue.cli.output.files import output_folder
 
 
 def study(
-    name: Annotated[Literal["sepsis", "kidney", "mortality", "index"], typer.Argument()],
+    name: Annotated[Literal["sepsis", "kidney", "mortality", "index", "trends"], typer.Argument()],
     data: Annotated[Path, typer.Option(metavar="DIR", help="The public files.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="For report.html and metrics.json.")],
     quick: Annotated[bool, typer.Option("--quick", help="A small trial run, whose figures mean nothing.")] = False,

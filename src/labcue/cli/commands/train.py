@@ -1,7 +1,9 @@
 """labcue train"""
 
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -13,14 +15,14 @@ from labcue.cli.commands.options import Config, train_extra
 from labcue.cli.output import terminal
 from labcue.cli.output.model_card import model_card
 from labcue.errors import SettingsError
-from labcue.model_store.bundle import load_bundle, require_free, save_bundle
+from labcue.model_store.bundle import load_bundle, require_free
 
-DATA_FOLDERS = {"sepsis": "sbc", "kidney": "nhanes", "mortality": "nhanes"}
+BUNDLED = ("sepsis", "kidney", "mortality")
 
 
 @with_cohort_options
 def train(
-    recipe: Annotated[str, typer.Argument(help="A TOML file, or sepsis, kidney, mortality or mortality-full.")],
+    recipe: Annotated[str, typer.Argument(help="A TOML file, or one of ours, such as sepsis, kidney or mortality.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the bundle.")],
     inputs: Annotated[list[Path] | None, typer.Argument(metavar="[INPUT]...", help="Your cohort.")] = None,
     outcome: Annotated[str | None, typer.Option(metavar="COLUMN|RULE", help="As for validate.")] = None,
@@ -41,10 +43,10 @@ def train(
     """Train a model on your cohort or a public one, measure it, and write its bundle."""
     settings = load_settings(config)
     require_free(out)
-    if data and not (inputs or outcome or learner or onnx) and recipe in DATA_FOLDERS:
+    if data and not (inputs or outcome or learner or onnx) and recipe in BUNDLED:
         return _from_public_files(recipe, data, out, seed)
     if data or not (inputs and outcome):
-        raise SettingsError(f"give INPUT and --outcome; or, to make {', '.join(DATA_FOLDERS)} again, --data alone")
+        raise SettingsError(f"give INPUT and --outcome; or, to make {', '.join(BUNDLED)} again, --data alone")
     from labcue.cli.output.files import output_folder
 
     with train_extra():
@@ -54,6 +56,7 @@ def train(
     own = load_recipe(recipe)
     own.learners = list(registry.LEARNERS) if learner == ["all"] else list(dict.fromkeys(learner or own.learners))
     registry.require(own.learners)
+    own.teacher = None if learner else own.teacher
     method: run.Method = partial(training.train, seed=seed, progress=terminal.track)
     if onnx:
         method = partial(wrapping.measured, wrapping.wrapped(onnx, own))
@@ -67,11 +70,13 @@ def train(
     return cohort_options.say_how_to_serve(out)
 
 
-def _from_public_files(recipe: str, data: Path, out: Path, seed: int) -> None:
+def _from_public_files(name: str, data: Path, out: Path, seed: int) -> None:
+    from labcue.cli.output.files import output_folder
+
     with train_extra():
-        from labcue.training.datasets.files import within
-        from labcue.training.recipes import kidney, mortality, sepsis
-    module = {"sepsis": sepsis, "kidney": kidney, "mortality": mortality}[recipe]
-    manifest, onnx = module.train(within(data, DATA_FOLDERS[recipe]), seed, terminal.track)
-    typer.echo(model_card(save_bundle(out, manifest, onnx).manifest), nl=False)
+        module = import_module(f"labcue.training.public.{name}")
+    with TemporaryDirectory() as scratch, output_folder(out) as draft:
+        module.prepare(data, Path(scratch), seed, terminal.track).make(draft, seed, terminal.track)
+        (draft / "model-card.md").write_text(card := model_card(load_bundle(draft).manifest), "utf-8")
+    typer.echo(card, nl=False)
     typer.echo(f"Wrote {out}", err=True)

@@ -22,6 +22,15 @@ def model_card(manifest: Manifest) -> str:
         for e in manifest.performance
         if "in_top_tenth" in e.metrics
     ]
+    found = [
+        [
+            e.title,
+            f"{e.events:,}",
+            *(_estimate(e.metrics[key], ".0%") for key in ("sensitivity", "sensitivity_with_rules")),
+        ]
+        for e in manifest.performance
+        if "sensitivity" in e.metrics
+    ]
     levels = [
         [t.level, f"{t.risk:.2%}", *(_estimate(figure, ".1%") for figure in (t.flag_rate, t.sensitivity, t.ppv))]
         for t in manifest.thresholds
@@ -36,6 +45,7 @@ def model_card(manifest: Manifest) -> str:
         training.validation,
         _table(["Rows", "n", "Events", *METRICS.values()], figures),
         _table(["Level", "From a risk of", "Flag rate", "Sensitivity", "PPV"], levels) if levels else "",
+        _table(["Events that reach a level", "Events", "By the model", "With the rules"], found) if found else "",
         _table(
             ["Ranking, with UACR hidden", "n", "Model tiers that UACR changes", "Of those, in the first tenth"],
             rankings,

@@ -12,6 +12,12 @@ from labcue.services.mortality.findings import MortalityFindings
 
 START = "Consider a goals-of-care conversation: "
 NEXT = "Ask what matters to the patient and who should decide for them. This is no reason to withhold any treatment."
+TOO_LOW = "A model found this. Its figure is not given, as it is far too low in heart failure."
+
+
+def is_too_low(assessment: ModelAssessment[MortalityFindings]) -> bool:
+    """A model whose card has the heart failure clinics of MUSIC learned from NHANES. A site's own did not."""
+    return assessment.findings.has_heart_failure and any(e.name == "music" for e in assessment.manifest.performance)
 
 
 def mortality_cards(assessment: ModelAssessment[MortalityFindings]) -> list[Card]:
@@ -22,8 +28,11 @@ def mortality_cards(assessment: ModelAssessment[MortalityFindings]) -> list[Card
     # The model never saw these illnesses, and its number would be too low.
     score = None if findings.serious_illnesses else assessment.score
     if score:
-        ground = f"the risk of {assessment.manifest.outcome} is about {percent(score.risk)}"
-        why = ["A model made this estimate.", evidence.reasons(assessment)]
+        is_low = is_too_low(assessment)
+        ground = (
+            f"the risk of {assessment.manifest.outcome} is {'raised' if is_low else f'about {percent(score.risk)}'}"
+        )
+        why = [TOO_LOW if is_low else "A model made this estimate.", evidence.reasons(assessment)]
         if "condition:dementia" not in assessment.manifest.by_name:
             why.append("It does not know dementia or frailty.")
         # A risk that has grown by half ends an override.

@@ -24,6 +24,7 @@ class MortalityFindings:
     g: str | None = None
     # The model never saw these illnesses, so they get the prompt with no number.
     serious_illnesses: tuple[str, ...] = ()
+    has_heart_failure: bool = False
     # Why there is no prompt whatever the risk.
     silent: str | None = None
 
@@ -39,6 +40,7 @@ def mortality_findings(snapshot: Snapshot, lookback: timedelta | None) -> Mortal
         unmapped_codes=snapshot.unmapped_codes,
         g=stages[0] if len(stages) == 1 else None,
         serious_illnesses=tuple(serious_illnesses(snapshot)),
+        has_heart_failure=snapshot.ever_had("heart_failure", lookback),
         silent="hospice" if snapshot.has("hospice") else "planned" if planned else None,
     )
 

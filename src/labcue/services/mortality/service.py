@@ -11,7 +11,7 @@ from labcue.services.assessment import ModelAssessment
 from labcue.services.cards.card import Card
 from labcue.services.cards.not_assessed import model_not_assessed_cards
 from labcue.services.model_service import ModelService, Ruling
-from labcue.services.mortality.cards import background, mortality_cards
+from labcue.services.mortality.cards import background, is_too_low, mortality_cards
 from labcue.services.mortality.findings import NEEDS, MortalityFindings, mortality_findings, mortality_plan
 from labcue.services.service import Viewer
 
@@ -43,7 +43,7 @@ class Mortality(ModelService[MortalityFindings]):
 
     def states_risk(self, assessment: ModelAssessment[MortalityFindings]) -> bool:
         """The model never saw the serious illnesses, and its number would be too low."""
-        return not assessment.findings.serious_illnesses
+        return not (assessment.findings.serious_illnesses or is_too_low(assessment))
 
     def findings(self, assessment: ModelAssessment[MortalityFindings]) -> Json:
         found = assessment.findings

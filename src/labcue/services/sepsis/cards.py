@@ -61,12 +61,13 @@ def _model_grounds(assessment: ModelAssessment, score: Score, lactate: Result | 
 
 def _model_spoke(assessment: ModelAssessment, score: Score, lactate: Result | None) -> list[str | None]:
     """The risk is that of the count alone, so it is left out beside a result that says more."""
+    has_others = any(name not in (*assessment.manifest.same_draw, "age", "sex") for name in assessment.manifest.columns)
+    basis = "its own inputs" if has_others else "the blood count"
     if lactate or score.raised_by:
         others = listing([*(["lactate"] if lactate else []), *map(label, score.raised_by)])
-        return [f"No risk is given: the model's figure is for the blood count alone, and would leave out {others}."]
-    risk = (
-        f"From the blood count alone, a model puts the risk of {assessment.manifest.outcome} at {percent(score.risk)}"
-    )
+        return [f"No risk is given: the model's figure is for {basis} alone, and would leave out {others}."]
+    model = "A model" if has_others else "From the blood count alone, a model"
+    risk = f"{model} puts the risk of {assessment.manifest.outcome} at {percent(score.risk)}"
     is_raised = score.risk > assessment.manifest.event_rate
     return [f"{risk}{', which is above the usual' if is_raised else ''}.", evidence.reasons(assessment)]
 

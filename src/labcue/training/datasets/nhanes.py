@@ -1,18 +1,11 @@
 """NHANES 1999-2018 with the 2019 linked mortality files."""
 
-from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from labcue.clinical.chart import ENCOUNTERS, Chart, Diagnosis
-from labcue.clinical.person import Sex
-from labcue.clinical.stays import Setting, Stay
-from labcue.training.cohort import DRAWN, Example, one_draw_chart
 from labcue.training.datasets.files import find, read
 
 
@@ -142,44 +135,26 @@ def adults(folder: Path, cycle: Cycle, more_files: tuple[str, ...], *, corrected
     return _corrected(table, cycle.year) if corrected else table
 
 
-def kidney_examples(table: pd.DataFrame) -> Iterator[Example]:
+def cardiorenal_death(table: pd.DataFrame) -> "pd.Series[bool]":
     """Death from another cause is no event, so the risk is the one that a patient really runs."""
-    for person, row in table.to_dict("index").items():
-        event = row["died"] == 1 and row["cause"] in CARDIORENAL_CAUSES and row["months"] <= TEN_YEARS
-        yield Example(_chart(str(person), row), event)
+    return (table.died == 1) & table.cause.isin(CARDIORENAL_CAUSES) & (table.months <= TEN_YEARS)
 
 
-def mortality_examples(table: pd.DataFrame) -> Iterator[Example]:
-    for person, row in table.to_dict("index").items():
-        yield Example(_chart(str(person), row), row["died"] == 1 and row["months"] <= ONE_YEAR)
+def death_within_a_year(table: pd.DataFrame) -> "pd.Series[bool]":
+    return (table.died == 1) & (table.months <= ONE_YEAR)
 
 
-def depression_examples(table: pd.DataFrame) -> Iterator[Example]:
-    """A PHQ-9 of 10 or more, of those who answered every item."""
-    for person, row in table[(table[PHQ9] <= 3).all(axis=1)].to_dict("index").items():
-        yield Example(_chart(str(person), row), sum(row[item] for item in PHQ9) >= 10)
-
-
-def _chart(person: str, row: dict[Hashable, Any]) -> Chart:
-    values = {name: (row[column], unit) for column, (name, unit) in MEASURES.items()}
-    told = frozenset(condition for question, condition in QUESTIONS.items() if row[question] == 1)
-    sex: Sex = "male" if row["RIAGENDR"] == 1 else "female"
-    visits = _encounters(row)
-    unknown = frozenset([ENCOUNTERS] if visits is None else [])
-    diagnoses = [Diagnosis(told, "interview", onset=DRAWN)]
-    return one_draw_chart(person, row["RIDAGEYR"], sex, values, diagnoses, visits or (), unknown)
-
-
-def _encounters(row: dict[Hashable, Any]) -> list[Stay] | None:
-    """The reported use of care, on made-up days of the last year that are clear of the examination."""
-    visits = next((bands[row[question]] for question, bands in VISITS.items() if row[question] in bands), None)
-    if visits is None or row["HUQ071"] not in (1, 2):
-        return None
+def as_table(table: pd.DataFrame, outcome: "pd.Series[bool]") -> pd.DataFrame:
+    columns = {"age": table.RIDAGEYR, "sex": table.RIAGENDR.map({1: "male", 2: "female"}), "outcome": outcome}
+    columns |= {f"{name} [{unit}]": table[column] for column, (name, unit) in MEASURES.items()}
+    for condition in dict.fromkeys(QUESTIONS.values()):
+        questions = [question for question, its in QUESTIONS.items() if its == condition]
+        columns[f"condition:{condition}"] = (table[questions] == 1).any(axis=1)
+    visits = pd.concat([table[question].map(bands) for question, bands in VISITS.items()], axis=1).max(axis=1)
     # Someone who was admitted and does not know how often was admitted once at least.
-    admissions = 0 if row["HUQ071"] == 2 else min(int(row["HUD080"]), MAX_ADMISSIONS) if row["HUD080"] < 77 else 1
-    settings = [Setting.HOME] * visits + [Setting.INPATIENT] * admissions
-    starts = [DRAWN - timedelta(days=60 + 10 * n) for n in range(len(settings))]
-    return [Stay(setting, start, start + timedelta(days=1)) for setting, start in zip(settings, starts, strict=True)]
+    times = table.HUD080.where(table.HUD080 < 77, 1).clip(upper=MAX_ADMISSIONS)
+    admissions = times * table.HUQ071.map({1: 1, 2: 0})
+    return pd.DataFrame(columns).assign(admissions=admissions, visits=visits)
 
 
 def _corrected(table: pd.DataFrame, year: int) -> pd.DataFrame:

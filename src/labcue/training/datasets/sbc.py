@@ -1,28 +1,33 @@
 """The Leipzig and Greifswald blood counts (Gibb, Ahrens, Steinbach and others; doi:10.5281/zenodo.6922967)."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
-from labcue.clinical.person import Sex
+from labcue.clinical.analytes import ANALYTES
 from labcue.errors import InputError
-from labcue.training.cohort import Example, one_draw_chart
 from labcue.training.datasets.files import find, read
 
 FULL = "sbcdata.csv"
 LEIPZIG_SAMPLE = "leipzig_val_union.parquet"
 GREIFSWALD_SAMPLE = "sbcdata_first_5000_rows.csv"
 
+TEACHERS = "teacher_scores.parquet"
+# The weights of their model of one count, and of their trend model at a first count.
+TEACHER_WEIGHTS = {"Single": 0.8, "First": 0.2}
+# Above this age the teachers' risk falls to almost nothing, as the very old are seldom taken to the ICU.
+OLDEST_TAUGHT = 90
+FEWEST_CASES = 20
+
 COUNT = {
-    "HGB": ("hemoglobin", "mmol/L"),
-    "MCV": ("mcv", "fL"),
-    "PLT": ("platelets", "10*9/L"),
-    "RBC": ("rbc", "10*12/L"),
-    "WBC": ("wbc", "10*9/L"),
+    "HGB": "hemoglobin [mmol/L]",
+    "MCV": "mcv [fL]",
+    "PLT": "platelets [10*9/L]",
+    "RBC": "rbc [10*12/L]",
+    "WBC": "wbc [10*9/L]",
 }
-MARKERS = {"PCT": ("procalcitonin", "ng/mL"), "CRP": ("crp", "mg/L")}
-SEXES: dict[str, Sex] = {"W": "female", "M": "male"}
+MARKERS = {"PCT": "procalcitonin [ng/mL]", "CRP": "crp [mg/L]"}
+SEXES = {"W": "female", "M": "male"}
 _NUMBERS = ["Age", "Episode", "Time", "SecToIcu", *COUNT, *MARKERS]
 _WORDS = ["Sex", "Diagnosis", "Center", "Sender", "TargetIcu"]
 
@@ -58,9 +63,11 @@ def first_outside_icu(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def first_with(table: pd.DataFrame, marker: str) -> pd.DataFrame:
-    """Each case's first count with the marker, on any ward: outside the ICU there are too few."""
-    column = next(column for column, (name, _) in MARKERS.items() if name == marker)
-    return table.dropna(subset=column).drop_duplicates("Id")
+    """Each case's first count with the marker: outside the ICU, or on any ward if that leaves too few septic ones."""
+    column = next(column for column, header in MARKERS.items() if header.startswith(marker))
+    first = table.dropna(subset=column).drop_duplicates("Id")
+    outside = first[~_in_icu(first)]
+    return outside if outside.Label.sum() >= FEWEST_CASES else first
 
 
 def label_as_published(table: pd.DataFrame) -> pd.DataFrame:
@@ -72,12 +79,22 @@ def label_as_published(table: pd.DataFrame) -> pd.DataFrame:
     return kept.assign(Label=(kept.Diagnosis == "Sepsis") & (kept.SecToIcu <= 6 * 3600))
 
 
-def examples(table: pd.DataFrame) -> Iterator[Example]:
-    columns = {column: analyte for column, analyte in (COUNT | MARKERS).items() if column in table}
-    for row in table[["Id", "Age", "Sex", "Label", *columns]].itertuples(index=False):
-        case, age, sex, label, *numbers = row
-        values = {name: (value, unit) for (name, unit), value in zip(columns.values(), numbers, strict=True)}
-        yield Example(one_draw_chart(str(case), age, SEXES.get(sex), values), bool(label))
+def as_table(table: pd.DataFrame) -> pd.DataFrame:
+    names = {"Id": "patient", "Age": "age", "Label": "outcome"} | COUNT | MARKERS
+    return table.filter(items=list(names)).rename(columns=names).assign(sex=table.Sex.map(SEXES))
+
+
+def teachers(folder: Path) -> pd.DataFrame:
+    """Counts in labcue's units, with the log-odds of the models of Walke and others (doi:10.1093/jalm/jfaf091)."""
+    table = read(find(folder, TEACHERS), pd.read_parquet, ["Age", "Sex", *COUNT, *TEACHER_WEIGHTS])
+    table = table[(table.WBC >= 1) & (table.Age <= OLDEST_TAUGHT) & (table[list(COUNT)] > 0).all(axis=1)]
+    columns = {"age": table.Age, "sex": table.Sex.map({"W": 0, "M": 1})}
+    for column, header in COUNT.items():
+        name, unit = header.removesuffix("]").split(" [")
+        conversion = ANALYTES[name].conversion(unit)
+        assert conversion
+        columns[name] = table[column] * conversion.factor
+    return pd.DataFrame(columns).assign(log_odds=table[list(TEACHER_WEIGHTS)] @ pd.Series(TEACHER_WEIGHTS))
 
 
 def _in_icu(table: pd.DataFrame) -> "pd.Series[bool]":

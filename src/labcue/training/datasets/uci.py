@@ -1,17 +1,14 @@
 """The UCI chronic kidney disease data (Rubini, Soundarapandian and Eswaran; data set 336)."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
-from labcue.clinical.chart import DIAGNOSES
-from labcue.training.cohort import Example, one_draw_chart
 from labcue.training.datasets.files import find, read
 
 NUMBERS, FLAGS = ["age", "bp", "bgr", "sc", "hemo"], ["htn", "dm", "cad"]
 # `bp` has diastolic values, and `bgr` is no fasting glucose.
-MEASURES = {"sc": ("creatinine", "mg/dL"), "hemo": ("hemoglobin", "g/dL"), "bp": ("dbp", "mmHg")}
+MEASURES = {"sc": "creatinine [mg/dL]", "hemo": "hemoglobin [g/dL]", "bp": "dbp [mmHg]"}
 
 
 def patients(folder: Path) -> pd.DataFrame:
@@ -22,8 +19,6 @@ def patients(folder: Path) -> pd.DataFrame:
     return numbers.assign(conditions=(text[FLAGS] == "yes").sum(axis=1), ckd=text.classification == "ckd")
 
 
-def examples(table: pd.DataFrame) -> Iterator[Example]:
+def as_table(table: pd.DataFrame) -> pd.DataFrame:
     """It asks about three conditions of our ten, so their count is unknown."""
-    for person, row in table.to_dict("index").items():
-        values = {name: (row[column], unit) for column, (name, unit) in MEASURES.items()}
-        yield Example(one_draw_chart(str(person), row["age"], None, values, unknown=frozenset([DIAGNOSES])), row["ckd"])
+    return table[list(MEASURES)].rename(columns=MEASURES).assign(age=table.age, outcome=table.ckd)

@@ -12,6 +12,7 @@ from labcue.connectors.cohort.workers import Progress
 from labcue.json_object import Json
 from labcue.training import fitting
 from labcue.training.arrays import Floats, Mask
+from labcue.training.cuts import Cut, limits_of, ranks
 from labcue.training.fitting import Data, Split
 from labcue.training.index import sensitivity
 from labcue.training.index.ensemble import KINDS, Ensemble, Options, fit_indices
@@ -19,8 +20,8 @@ from labcue.training.index.importance import mcc
 from labcue.training.learners.base import Calibrated
 from labcue.training.learners.registry import LEARNERS
 from labcue.training.parity import check_parity
-from labcue.training.site.bundling import Outcome, limits_of, ranks, with_risks
-from labcue.training.site.recipe import Cut, Recipe
+from labcue.training.site.bundling import Outcome, with_risks
+from labcue.training.site.recipe import Recipe
 from labcue.training.site.training import data_of
 from labcue.training.validation.sample import Figure, Sample
 from labcue.training.validation.sections import Section, compared, shown

@@ -7,7 +7,8 @@ import numpy as np
 
 from labcue.training import metrics
 from labcue.training.arrays import Floats, Mask
-from labcue.training.fitting import Data, calibration
+from labcue.training.calibration import calibration
+from labcue.training.fitting import Data
 from labcue.training.index import formula, search
 from labcue.training.index.formula import Index
 from labcue.training.index.importance import importance_weights, mcc
@@ -125,7 +126,7 @@ class Ensemble:
         flags = np.vstack([indices.flags(part.x) for indices, part in inner])
         models = []
         for index, values, mean, spread in zip(fitted.indices, standard.T, fitted.means, fitted.spreads, strict=True):
-            intercept, slope = calibration(values, y, weights)
+            intercept, slope, *_ = calibration(values, y, weights)
             models.append(Calibrated(index, intercept - slope * mean / spread, slope / spread))
         votes = np.array([max(0, mcc(y, column, weights)) for column in flags.T])
         return cls(fitted, votes, int(np.argmax([metrics.auroc(y, values, weights) for values in standard.T])), models)

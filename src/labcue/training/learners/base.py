@@ -24,6 +24,8 @@ class Rows(NamedTuple):
     # For each column: 1 if it may only raise the risk, -1 if only lower it, else 0. Not every learner can keep to that.
     directions: tuple[int, ...]
     seed: int
+    # Further columns for `blend` and a teacher's student: the first of these columns, divided by each of the others.
+    ratios: tuple[tuple[int, ...], ...] = ()
 
 
 class Scorer(Protocol):
@@ -50,16 +52,22 @@ class Calibrated:
     scorer: Scorer
     intercept: float = 0.0
     slope: float = 1.0
+    # Above the knee, this is added to the slope.
+    bend: float = 0.0
+    knee: float = 0.0
 
     def risks(self, raw: Floats) -> Floats:
-        return np.asarray(expit(np.clip(self.intercept + self.slope * raw, LOWEST_LOGIT, HIGHEST_LOGIT)))
+        line = self.intercept + self.slope * raw + self.bend * np.maximum(raw - self.knee, 0)
+        return np.asarray(expit(np.clip(line, LOWEST_LOGIT, HIGHEST_LOGIT)))
 
     def predict(self, x: Floats) -> Floats:
         return self.risks(self.scorer.raw(narrowed(x)))
 
     def to_onnx(self, columns: int) -> bytes:
         g = Builder()
-        logit = g.line(self.scorer.draw(g), self.intercept, self.slope)
+        logit = g.line(raw := self.scorer.draw(g), self.intercept, self.slope)
+        if self.bend:
+            logit = g.op("Add", logit, g.line(g.op("Relu", g.line(raw, -self.knee, 1)), 0, self.bend))
         return g.finished(g.clipped(logit, LOWEST_LOGIT, HIGHEST_LOGIT), columns)
 
     def splits(self) -> set[tuple[int, float]]:

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import helper
-from onnxmltools import convert_lightgbm
+from onnxmltools import convert_lightgbm, convert_xgboost
 from onnxmltools.convert.common.data_types import FloatTensorType
+from scipy.special import logit
 from xgboost import XGBRegressor
 
 from labcue.model_store.runtime import INPUT
-from labcue.training import export, learner
 from labcue.training.arrays import Floats
 from labcue.training.graph import OPSETS, Builder
 from labcue.training.learners.base import Rows, Settings
@@ -27,8 +27,17 @@ class Xgboost:
     def raw(self, x: Floats) -> Floats:
         return np.asarray(self.model.predict(x, output_margin=True), np.float64)
 
-    def draw(self, g: Builder) -> str:
-        return export.draw_trees(g, self.model, INPUT)
+    def draw(self, g: Builder, table: str = INPUT) -> str:
+        shape = FloatTensorType([None, self.model.n_features_in_])
+        converted = convert_xgboost(self.model, initial_types=[(table, shape)], target_opset=OPSETS[""])
+        ensemble = next(node for node in converted.graph.node if node.op_type == "TreeEnsembleRegressor")
+        # The converter starts the sum from the base probability, where XGBoost starts from its logit.
+        attributes = [attribute for attribute in ensemble.attribute if attribute.name != "base_values"]
+        node = helper.make_node(ensemble.op_type, [table], ["trees"], "trees", domain=ensemble.domain)
+        node.attribute.extend(attributes)
+        g.nodes.append(node)
+        base: Any = self.model.base_score
+        return g.op("Add", "trees", g.constant(logit(base) if self.model.objective == "reg:logistic" else base))
 
 
 def xgboost(rows: Rows, settings: Settings) -> Xgboost:
@@ -132,21 +141,3 @@ def catboost(rows: Rows, settings: Settings) -> Catboost:
             rows.x, rows.y.astype(int), sample_weight=rows.weights
         )
     )
-
-
-@dataclass(frozen=True)
-class Blend:
-    """The bundled models' learner."""
-
-    model: learner.Model
-
-    def raw(self, x: Floats) -> Floats:
-        return self.model.raw_logit(x)
-
-    def draw(self, g: Builder) -> str:
-        return export.draw_logit(g, self.model)
-
-
-def blend(rows: Rows, settings: Settings) -> Blend:
-    design = learner.Design(rows.directions, **{"trees": 300, "min_child_weight": 3, **settings})
-    return Blend(learner.fit(rows.x, rows.y, rows.weights, design, rows.seed))

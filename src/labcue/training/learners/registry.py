@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 
 from labcue.errors import SettingsError
-from labcue.training.learners import boosters, ebm, rusboost, scikit
+from labcue.training.learners import blend, boosters, ebm, rusboost, scikit
 from labcue.training.learners.base import Learner
 
 LEARNERS = {
@@ -22,7 +22,7 @@ LEARNERS = {
     "catboost": Learner("CatBoost", boosters.catboost, [{"depth": 3}, {"depth": 6}]),
     "ebm": Learner("Explainable boosting machine", ebm.ebm, [{"interactions": 0}, {"interactions": 3}]),
     "blend": Learner(
-        "Curves averaged with XGBoost", boosters.blend, [{"depth": 2, "penalty": 10}, {"depth": 3, "penalty": 3}]
+        "Curves averaged with XGBoost", blend.blend, [{"depth": 2, "penalty": 10}, {"depth": 3, "penalty": 3}]
     ),
 }
 _MODULES = {"lightgbm": "lightgbm", "catboost": "catboost", "ebm": "interpret"}

@@ -1,12 +1,13 @@
 """A recipe's bundle: before it is fitted, to take rows from charts with; and after, with its held-out figures."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from labcue.clinical.kdigo import model_tier
 from labcue.errors import InputError
@@ -14,8 +15,9 @@ from labcue.model_store.bundle import Bundle
 from labcue.model_store.levels import RANK
 from labcue.model_store.manifest import (
     FORMAT_VERSION,
+    QUANTILES,
     Estimate,
-    Evaluation,
+    InputSpec,
     Level,
     Manifest,
     TestVector,
@@ -27,12 +29,10 @@ from labcue.spans import HOUR
 from labcue.training.arrays import Floats
 from labcue.training.graph import Builder
 from labcue.training.metrics import rounded
-from labcue.training.packaging import made_up_vectors, quantiles
-from labcue.training.site.recipe import Cut, Recipe
+from labcue.training.site.recipe import Recipe
+from labcue.training.validation.evaluations import estimate, evaluation
 from labcue.training.validation.flow import Step
 from labcue.training.validation.inputs import training_sketch
-from labcue.training.validation.measure import overall
-from labcue.training.validation.recalibrate import estimate
 from labcue.training.validation.sample import Sample
 from labcue.training.validation.small_cells import SMALLEST, too_small_to_name
 from labcue.training.validation.thresholds import flag_figures
@@ -59,22 +59,10 @@ def unfitted(recipe: Recipe) -> Bundle:
     return Bundle(manifest, Graph(g.finished(nothing, columns)), Path())
 
 
-def limits_of(cuts: Mapping[Level, Cut], risk: Floats, y: Floats, weights: Floats) -> dict[Level, float]:
-    def limit(cut: Cut) -> float:
-        share, among = (cut.top, weights) if cut.top else (cut.controls, weights * (1 - y))
-        return cut.risk or float(np.quantile(risk, 1 - (share or 0), weights=among, method="inverted_cdf"))
-
-    return {level: min(1, float(f"{limit(cuts[level]):.6g}")) for level in sorted(cuts, key=RANK.__getitem__)}
-
-
-def ranks(limits: Mapping[Level, float], risk: Floats) -> Floats:
-    reached = [RANK[level] * (risk >= limit) for level, limit in limits.items()]
-    return np.asarray(np.max([np.zeros(len(risk)), *reached], axis=0))
-
-
 def with_risks(sample: Sample, risk: Floats, level: Floats) -> Sample:
     """The rows that have one, as if a bundle had scored them."""
     rows = sample.rows.assign(risk=risk, level=level)
+    rows["level_with_rules"] = np.maximum(level, rows.get("level_with_rules", 0))
     if "model_tier" in rows:
         tier = rows.risk.map(model_tier).where(rows.model_tier.notna())
         rows = rows.assign(model_tier=tier, tier=rows.kdigo + (tier > rows.kdigo))
@@ -92,6 +80,8 @@ class Outcome:
     learner: str
     validation: str
     caveats: list[str]
+    # Scores each row of the sample, with changed inputs, by the model that had not seen it.
+    held_out: Callable[[Floats], Floats] | None = None
 
 
 @np.errstate(all="ignore")
@@ -100,15 +90,7 @@ def bundled(recipe: Recipe, outcome: Outcome, sample: Sample, steps: list[Step],
     judged, selection = outcome.judged, recipe.selection
     if list(outcome.limits.values()) != sorted(outcome.limits.values()):
         raise InputError("the thresholds do not rise: `high` must flag fewer than `elevated`")
-    figures = overall(judged, judged.tallies("risk"))
-    keys = [key for key in ("auroc", "calibration_slope", "observed_expected") if figures[key] is not None]
-    held_out = Evaluation(
-        name="held_out",
-        title="This site" + ", on rows that the model had not seen" * fits,
-        rows=len(judged.rows),
-        events=int(judged.is_event.sum()),
-        metrics={key: estimate(figures, key) for key in keys},
-    )
+    held_out = evaluation("held_out", "This site" + (", on rows that the model had not seen" if fits else ""), judged)
     thresholds = []
     for level, limit in outcome.limits.items():
         flags = flag_figures(judged, flagged := judged.column("level") >= RANK[level], suppress=False)
@@ -127,6 +109,11 @@ def bundled(recipe: Recipe, outcome: Outcome, sample: Sample, steps: list[Step],
         for spec in selection.inputs
     ]
     pooled = too_small_to_name({step.reason: step.patients for step in steps})
+    left_out = {step.reason: step.rows for step in steps if step.reason not in pooled}
+    if rest := [step for step in steps if step.reason in pooled]:
+        # A rare reason is not named, and so few patients are not counted.
+        is_countable = sum(step.patients for step in rest) >= SMALLEST
+        left_out |= {"reasons that are pooled, as one is rare": sum(step.rows for step in rest)} if is_countable else {}
     mark = hashlib.sha256(outcome.onnx + repr((outcome.limits, selection)).encode()).hexdigest()[:8]
     return _manifest(
         recipe,
@@ -139,7 +126,7 @@ def bundled(recipe: Recipe, outcome: Outcome, sample: Sample, steps: list[Step],
             credit=CREDIT,
             rows=len(sample.rows),
             events=int(sample.is_event.sum()),
-            left_out={step.reason: step.rows for step in steps if step.reason not in pooled},
+            left_out=left_out,
             learner=outcome.learner,
             validation=outcome.validation,
             seed=seed,
@@ -147,8 +134,25 @@ def bundled(recipe: Recipe, outcome: Outcome, sample: Sample, steps: list[Step],
         event_share=rounded(sample.observed().value),
         sketches=[training_sketch(sample, selection)] if fits else [],
         limits=["It has been measured at one site, on recorded data.", *outcome.caveats],
-        test_vectors=made_up_vectors(outcome.predict, inputs),
+        test_vectors=_made_up_vectors(outcome.predict, inputs),
     )
+
+
+def quantiles(values: "pd.Series[float]") -> dict[float, float]:
+    return {level: rounded(values.quantile(level, interpolation="nearest")) for level in QUANTILES}
+
+
+def _made_up_vectors(predict: Callable[[Floats], Floats], inputs: list[InputSpec]) -> list[TestVector]:
+    """Made up from the quantiles, so that a bundle holds no patient's row. The risks are the native model's."""
+    columns = [item for item in inputs if item.marker is None]
+    rng = np.random.default_rng(0)
+    rows: Floats = np.column_stack([rng.choice(list(item.quantiles.values()) or [np.nan], size=12) for item in columns])
+    optional = np.array([not item.required for item in columns])
+    rows[optional & (rng.random(rows.shape) < np.linspace(0, 1, len(rows))[:, None])] = np.nan
+    return [
+        TestVector(inputs=[None if np.isnan(value) else value for value in row], risk=float(f"{risk:.6g}"))
+        for row, risk in zip(rows.tolist(), predict(rows), strict=True)
+    ]
 
 
 def _quantiles(sample: Sample, name: str) -> dict[float, float]:

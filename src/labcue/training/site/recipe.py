@@ -1,34 +1,24 @@
 """A recipe in TOML: what a model takes, whom it is for, and how it is fitted."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from labcue.clinical.inputs import INPUTS
 from labcue.errors import SettingsError, describe
 from labcue.model_store.manifest import InputSpec, Level, Marker, Name, Selection
-from labcue.services.registry import bundled
-from labcue.spans import HOUR, Span
+from labcue.spans import HOUR, Span, parse_span
 from labcue.toml_file import read_toml
-from labcue.training.recipes import kidney, mortality, sepsis
+from labcue.training.cuts import Cut
+from labcue.training.fitting import Options
+from labcue.training.shares import Share
 
 SHIPPED = Path(__file__).parent / "recipes"
-DIRECTIONS = {
-    "sepsis": dict(zip(sepsis.COLUMNS, sepsis.CANDIDATES[0].directions, strict=True)),
-    "kidney": kidney.LEARNER.directions,
-    "mortality": mortality.LEARNER.directions,
-}
+BASES = ("sepsis", "kidney", "mortality")
+# What a recipe with its own inputs does not take from the one that it is based on.
+OF_THE_INPUTS = ("inputs", "same_draw", "any_of", "markers", "explained_together", "panels")
 
-
-def _share(text: object) -> object:
-    if not (isinstance(text, str) and re.fullmatch(r"\d+(\.\d+)? ?%", text)):
-        raise ValueError('must be a percentage in quotes, such as "5%"')
-    return float(text[:-1]) / 100
-
-
-Share = Annotated[float, BeforeValidator(_share), Field(gt=0, lt=1)]
 Text = Annotated[str, Field(min_length=1, max_length=300)]
 
 
@@ -45,18 +35,17 @@ class Input(Part):
     missing: float | None = None
 
 
-class Cut(Part):
-    """From a risk, or so as to flag a share of all assessments or of those without the outcome."""
+class Panel(Part):
+    """Optional inputs that come and go together, and the chance that a copy of a row lacks them."""
 
-    risk: Share | None = None
-    top: Share | None = None
-    controls: Share | None = None
+    inputs: list[str] = Field(min_length=1)
+    blanked: Share
 
-    @model_validator(mode="after")
-    def _is_one(self) -> Self:
-        if [self.risk, self.top, self.controls].count(None) != 2:
-            raise ValueError("give one of risk, top and controls")
-        return self
+
+class BlendSettings(Part):
+    depth: int = Field(ge=1, le=8)
+    penalty: float = Field(gt=0)
+    min_child_weight: float = Field(3, ge=0)
 
 
 class Recipe(Part):
@@ -76,6 +65,12 @@ class Recipe(Part):
     thresholds: dict[Level, Cut] = {"elevated": Cut.model_construct(top=0.05), "high": Cut.model_construct(top=0.01)}
     learners: list[str] = Field(["logistic", "xgboost", "blend"], min_length=1)
     split: Literal["patient", "time"] = "patient"
+    fitting: Options = Options()
+    panels: list[Panel] = []
+    # In place of the settings among which `blend` chooses.
+    blend: BlendSettings | None = None
+    # A table of inputs with another model's `log_odds`. Its student takes the place of the learners.
+    teacher: Path | None = None
     # For a wrapped model: the output that holds the risk.
     output: str | None = None
     markers: dict[str, Marker] = {}
@@ -102,7 +97,8 @@ class Recipe(Part):
         for name, own in self.inputs.items():
             if name not in INPUTS:
                 known = ", ".join(name for name in INPUTS if ":" not in name)
-                raise ValueError(f"no input {name!r}; choose from {known}, condition:NAME and marker:NAME [UNIT]")
+                patterns = "condition:NAME, marker:NAME [UNIT], and a trend such as change:wbc 24h"
+                raise ValueError(f"no input {name!r}; choose from {known}, {patterns}")
             if bool(INPUTS[name].analytes) != bool(own.max_age):
                 raise ValueError(f'inputs.{name}: a test needs a max_age, such as "24h", and nothing else has one')
         levels = {"sepsis": {"elevated", "high"}, "kidney": set(), "mortality": {"elevated"}}
@@ -111,11 +107,15 @@ class Recipe(Part):
                 f"a {self.based_on} model has these thresholds: {', '.join(sorted(levels[self.based_on])) or 'none'}"
             )
         if (
-            self.based_on
-            and self.based_on != "sepsis"
-            and abs(self.horizon / HOUR / _base(self.based_on)["horizon_hours"] - 1) > 0.02
+            self.based_on in ("kidney", "mortality")
+            and abs(self.horizon / parse_span(_shipped(self.based_on)["horizon"]) - 1) > 0.02
         ):
             raise ValueError(f"the {self.based_on} cards hold for the bundled model's horizon only")
+        optional = {name for name, spec in self.selection.by_name.items() if not (spec.required or spec.marker)}
+        if others := {name for panel in self.panels for name in panel.inputs} - optional:
+            raise ValueError(f"panels: {min(others)} is no optional input")
+        if others := {name for ratio in self.fitting.ratios for name in ratio} - set(self.selection.columns):
+            raise ValueError(f"fitting.ratios: {min(others)} is no input")
         if not (self.selection.needed_results or any(own.required for own in self.inputs.values())):
             raise ValueError("no input is required, so an empty chart would be scored")
         return self
@@ -128,40 +128,15 @@ def load_recipe(name: str) -> Recipe:
         raise SettingsError(f"no recipe {name!r}: give a TOML file, or one of {', '.join(sorted(ours))}")
     path = ours.get(name, Path(name))
     values = read_toml(path)
+    base = _shipped(values["based_on"]) if values.get("based_on") in BASES else {}
+    inherited = {key: value for key, value in base.items() if not ("inputs" in values and key in OF_THE_INPUTS)}
     try:
-        return Recipe.model_validate(_inherited(values) | values)
+        recipe = Recipe.model_validate(inherited | values)
     except ValidationError as error:
         raise SettingsError(f"{path}: {describe(error)}") from None
+    recipe.teacher = recipe.teacher and path.parent / recipe.teacher
+    return recipe
 
 
-def _base(name: str) -> dict[str, Any]:
-    return bundled(name).manifest.model_dump()
-
-
-def _inherited(values: dict[str, Any]) -> dict[str, Any]:
-    """What a recipe that is `based_on` a bundled model need not say."""
-    if (name := values.get("based_on")) not in ("sepsis", "kidney", "mortality"):
-        return {}
-    base = _base(name)
-    cuts = {
-        "sepsis": {level: {"controls": f"{100 * share:g}%"} for level, share in sepsis.LEVELS.items()},
-        "mortality": {"elevated": {"risk": "10%"}},
-    }
-    said = {key: base[key] for key in ("name", "title", "outcome", "population", "at_home_only")}
-    said |= {"horizon": f"{base['horizon_hours']:g}h", "exclude": base["excluded"], "thresholds": cuts.get(name, {})}
-    if "inputs" in values:
-        return said
-    inputs = {
-        spec["name"]: {
-            "required": spec["required"],
-            "direction": {1: "up", -1: "down"}.get(DIRECTIONS[name].get(spec["name"], 0)),
-            **({"max_age": f"{hours:g}h"} if (hours := spec["max_age_hours"]) else {}),
-        }
-        for spec in base["inputs"]
-    }
-    markers = {spec["name"]: spec["marker"] for spec in base["inputs"] if spec["marker"]}
-    return (
-        said
-        | {key: base[key] for key in ("same_draw", "any_of", "explained_together")}
-        | {"inputs": inputs, "markers": markers}
-    )
+def _shipped(name: str) -> dict[str, Any]:
+    return read_toml(SHIPPED / f"{name}.toml")

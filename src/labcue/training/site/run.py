@@ -6,6 +6,7 @@ from pathlib import Path
 
 from labcue.json_object import Json
 from labcue.model_store.bundle import save_bundle
+from labcue.model_store.manifest import Manifest
 from labcue.training.site.bundling import Outcome, bundled
 from labcue.training.site.recipe import Recipe
 from labcue.training.site.training import without_absent
@@ -17,6 +18,8 @@ from labcue.training.validation.sample import Sample
 from labcue.training.validation.sections import Section
 
 Method = Callable[[Recipe, Sample], tuple[Outcome, list[Section]]]
+# Adds to a model card what is known of its data, and what other cohorts show.
+Amendment = Callable[[Manifest, Outcome], Manifest]
 
 
 def build(
@@ -29,6 +32,7 @@ def build(
     seed: int,
     fits: bool = True,
     more: Json | None = None,
+    amend: Amendment = lambda manifest, *_: manifest,
 ) -> Findings:
     question = replace(run.job.question, replays=False)
     found, sample, steps = run.rows(question)
@@ -36,7 +40,8 @@ def build(
     outcome, sections = method(recipe, sample)
     if absent:
         outcome.caveats.append(f"The model is blind to these, which hardly any patient had: {', '.join(absent)}.")
-    bundle = save_bundle(folder, bundled(recipe, outcome, sample, steps, seed, fits=fits), outcome.onnx)
+    manifest = amend(bundled(recipe, outcome, sample, steps, seed, fits=fits), outcome)
+    bundle = save_bundle(folder, manifest, outcome.onnx)
 
     if earlier := len(sample.rows) - len(outcome.judged.rows):
         patients = sample.patients() - outcome.judged.patients()

@@ -11,8 +11,9 @@ from labcue.clinical.analytes import ANALYTES
 from labcue.clinical.inputs import INPUTS
 from labcue.errors import BundleError, InputError, SettingsError
 from labcue.model_store.runtime import INPUT, Graph
+from labcue.training.cuts import limits_of, ranks
 from labcue.training.graph import Builder, fed_inputs
-from labcue.training.site.bundling import Outcome, limits_of, ranks, with_risks
+from labcue.training.site.bundling import Outcome, with_risks
 from labcue.training.site.recipe import Recipe
 from labcue.training.validation.sample import Sample
 from labcue.training.validation.sections import Section
@@ -74,9 +75,9 @@ def measured(onnx_graph: bytes, recipe: Recipe, sample: Sample) -> tuple[Outcome
         raise InputError(f"the model does not run on a batch of rows: {error}") from error
     if set(np.unique(risk)) <= {0, 1}:
         raise InputError("the model gives only 0 and 1, which are classes and no risks; name the right `output`")
-    limits = limits_of(recipe.thresholds, risk, sample.is_event.astype(np.float64), sample.known)
+    limits = limits_of(recipe.thresholds, risk, sample.y, sample.known, sample.shifts)
     how = "The model was not fitted here. Thresholds given as a share were set on the rows that measure them."
-    judged = with_risks(sample, risk, ranks(limits, risk))
+    judged = with_risks(sample, risk, ranks(limits, risk, sample.shifts))
     return Outcome(onnx_graph, graph.predict, limits, judged, "A wrapped ONNX model.", how, CAVEATS), []
 
 

@@ -4,11 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from labcue.model_store.manifest import Selection
 from labcue.training.datasets import nhanes
 from labcue.training.index.building import CHOSEN, Builder
 from labcue.training.index.ensemble import Options
-from labcue.training.packaging import spec
 from labcue.training.site.recipe import Recipe
 from labcue.training.studies.study import Study
 from labcue.training.validation.sample import Sample
@@ -26,16 +24,15 @@ def run(study: Study) -> None:
     cycles = [cycle for cycle in nhanes.CYCLES if 2005 <= cycle.year <= 2009]
     table = study.nhanes(cycles, lambda cycle: tuple(name + cycle.suffix for name in ("CRP", "VID", "DPQ")))
     table = study.fewer(table, table[nhanes.PHQ9].sum(axis=1) >= 10)
-    selection = Selection(inputs=[*recipe.selection.inputs, spec("age"), spec("sex")])
-    cohort = study.cohort(nhanes.depression_examples(table), len(table), selection)
-    sample = Sample.of(cohort.y, cohort.patients)
-    sample.rows = sample.rows.join(cohort.rows[["age", "sex"]]).join(cohort.rows[list(MARKERS)].add_prefix("input:"))
+    table = table[(table[nhanes.PHQ9] <= 3).all(axis=1)]
+    sample = study.cohort(nhanes.as_table(table, table[nhanes.PHQ9].sum(axis=1) >= 10), recipe)
+    y = sample.y
 
     options = Options(evaluations=200 if study.quick else 1000)
     _, sections = (builder := Builder(options, study.seed, study.progress))(recipe, sample)
     aurocs, votes = {row[0]: row[1] for row in sections[1].rows}, [str(row[2]) for row in sections[2].rows]
     why = "Its data are private. It had eight markers and DASS-21, and NHANES has two of them and PHQ-9."
-    study.beside("People", "133 patients, 122 controls", f"{len(cohort.y):,}, {int(cohort.y.sum()):,} depressed", why)
+    study.beside("People", "133 patients, 122 controls", f"{len(y):,}, {int(y.sum()):,} depressed", why)
     for name, rival in {"the index": CHOSEN, "logistic regression": "", "age and sex": ""}.items():
         study.beside(f"AUROC of {name}", "", str(aurocs[rival or name]))
     mccs = [float(cell.split()[0]) for cell in votes[:-1]]
@@ -46,7 +43,7 @@ def run(study: Study) -> None:
 
     runs = {"Log loss, the default": builder}
     others = {"The paper's loss": (replace(options, loss="paper"), sample)}
-    shuffled = sample.rows.assign(kind=np.random.default_rng(study.seed).permutation(cohort.y))
+    shuffled = sample.rows.assign(kind=np.random.default_rng(study.seed).permutation(y))
     others["Shuffled labels"] = (options, Sample(shuffled, sample.horizon, sample.resampling))
     for name, (its, rows) in () if study.quick else others.items():
         runs[name] = Builder(its, study.seed, study.progress)

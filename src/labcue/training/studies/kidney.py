@@ -1,7 +1,6 @@
 """A panel of routine labs for kidney patients: its cohort as published, and corrected."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,13 @@ from labcue.clinical import kdigo
 from labcue.clinical.inputs import INPUTS
 from labcue.services.registry import bundled
 from labcue.training.arrays import Floats
-from labcue.training.cohort import Cohort
 from labcue.training.datasets import nhanes, uci
 from labcue.training.datasets.files import within
+from labcue.training.datasets.tables import sample_of
 from labcue.training.fitting import Data
 from labcue.training.learners.base import narrowed
 from labcue.training.learners.registry import LEARNERS
-from labcue.training.recipes.kidney import COLUMNS, LEARNER, SELECTION, kdigo_categories
+from labcue.training.public.kidney import COLUMNS, RECIPE, kdigo_categories
 from labcue.training.studies.study import BUNDLED, Method, Study, Trial, auroc_of, by_recipe, data_of
 from labcue.training.validation.resampling import Resampling
 from labcue.training.validation.sample import Sample
@@ -76,21 +75,24 @@ def run(study: Study) -> None:
     ours, cohort = _corrected(study, trial, xgboost, one_unit.only(PANEL), is_complete)
     _ablation(study, xgboost, as_filed, one_unit)
     _shap(study, five[LEARNERS["lightgbm"].title], as_filed.only(PANEL), one_unit.only(PANEL))
-    _reclassified(study, kdigo_categories(rows), trial.risks[XGB], kdigo_categories(cohort.rows), ours.risks[BUNDLED])
+    theirs, our_own = (kdigo_categories(*its[["input:egfr", "input:uacr"]].to_numpy().T) for its in (rows, cohort.rows))
+    _reclassified(study, theirs, trial.risks[XGB], our_own, ours.risks[BUNDLED])
     _on_uci(study, xgboost, as_filed)
 
 
-def _cohort(study: Study, table: pd.DataFrame) -> tuple[pd.DataFrame, Cohort]:
-    table = study.fewer(table, table.cause.isin(nhanes.CARDIORENAL_CAUSES) & (table.months <= nhanes.TEN_YEARS))
-    return table, study.cohort(nhanes.kidney_examples(table), len(table), SELECTION)
+def _cohort(study: Study, table: pd.DataFrame) -> tuple[pd.DataFrame, Sample]:
+    table = study.fewer(table, nhanes.cardiorenal_death(table))
+    return table, study.cohort(nhanes.as_table(table, nhanes.cardiorenal_death(table)), RECIPE)
 
 
 def _published_cohort(study: Study) -> tuple[pd.DataFrame, Data, Resampling]:
     table = study.nhanes(CYCLES, lambda cycle: cycle.panel, corrected=False)
     design = Resampling.of_survey(table.SDMVSTRA.astype(str), table.SDMVPSU.astype(str))
     table, cohort = _cohort(study, table.assign(unit=design.units))
-    rows = cohort.rows.join(table[["year", "WTMEC2YR", "unit"]].iloc[cohort.places].reset_index(drop=True))
-    kept = (rows.egfr.notna() & rows.uacr.notna() & (rows[CORE].notna().sum(axis=1) >= 9)).to_numpy()
+    rows = cohort.rows.filter(like="input:").join(table[["year", "WTMEC2YR", "unit"]].reset_index(drop=True))
+    kept = np.isfinite(cohort.inputs(["egfr", "uacr"])).all(axis=1) & (
+        np.isfinite(cohort.inputs(CORE)).sum(axis=1) >= 9
+    )
     return rows[kept], data_of(cohort, COLUMNS).where(kept), replace(design, units=rows.unit[kept].to_numpy())
 
 
@@ -110,10 +112,11 @@ def _five(study: Study, trial: Trial, weighted: Sample) -> None:
 
 def _corrected(
     study: Study, published: Trial, xgboost: dict[str, Method], one_unit: Data, is_complete: np.ndarray
-) -> tuple[Trial, Cohort]:
+) -> tuple[Trial, Sample]:
     _, cohort = _cohort(study, study.nhanes(nhanes.WITH_TEN_YEARS, lambda cycle: cycle.panel))
-    methods: dict[str, Method] = {BUNDLED: partial(by_recipe, LEARNER), **study.tuned([*FIVE, "catboost", "ebm"])}
-    ours = study.trial(methods, data_of(cohort, COLUMNS, LEARNER), "Learners, corrected")
+    data = data_of(cohort, COLUMNS, RECIPE)
+    methods = by_recipe(RECIPE, data, study.seed) | study.tuned([*FIVE, "catboost", "ebm"])
+    ours = study.trial(methods, data, "Learners, corrected")
     in_one_unit = study.trial(xgboost, one_unit, "CRP in one unit")
     followed = study.trial(xgboost, one_unit.where(is_complete), "Complete follow-up")
     steps = {
@@ -204,10 +207,9 @@ def _on_uci(study: Study, xgboost: dict[str, Method], data: Data) -> None:
         risk = study.fitted(xgboost, data.only(columns), f"For UCI: {name}")[XGB].predict(x)
         why = "UCI lacks most inputs, so these three turn on where the trees send a missing value." * (columns == PANEL)
         study.beside(f"AUROC on UCI, {name}", paper, auroc_of(everyone, risk), why)
-    bundle = bundled("kidney")
-    adults = study.cohort(uci.examples(table), len(table), bundle.manifest)
-    sample, risk = Sample.of(adults.y, adults.patients), bundle.graph.predict(adults.x(bundle.manifest.columns))
-    why = f"Not refitted. The {len(adults.y)} adults whom it scores, on age, creatinine, hemoglobin and pressure."
+    sample = sample_of(uci.as_table(table), bundled("kidney"), study.progress)
+    risk = sample.column("risk")
+    why = f"Not refitted. The {len(risk)} adults whom it scores, on age, creatinine, hemoglobin and pressure."
     study.beside("AUROC on UCI, the bundled model", "", auroc_of(sample, risk), why)
     why = "UCI's label is having CKD, which creatinine defines. It is a weak test of a prognosis."
-    study.beside("AUROC on UCI, creatinine alone", "", auroc_of(sample, table.sc.to_numpy()[adults.places]), why)
+    study.beside("AUROC on UCI, creatinine alone", "", auroc_of(sample, table.sc.to_numpy()[sample.rows.index]), why)

@@ -1,7 +1,6 @@
 """Death within a year, from conditions and use of care."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,14 +8,12 @@ from scipy.special import logit
 
 from labcue.clinical import kdigo
 from labcue.clinical.inputs import INPUTS
-from labcue.model_store.manifest import Selection
 from labcue.training.datasets import nhanes
 from labcue.training.fitting import Data
 from labcue.training.learners.registry import LEARNERS
-from labcue.training.packaging import spec
-from labcue.training.recipes.mortality import COLUMNS, CONDITIONS, LATE_FROM, LEARNER, SELECTION
+from labcue.training.public.mortality import COLUMNS, CONDITIONS, LATE_FROM, RECIPE
 from labcue.training.studies import effects
-from labcue.training.studies.study import BUNDLED, Method, Study, Trial, by_recipe, data_of
+from labcue.training.studies.study import BUNDLED, Method, Study, Trial, by_recipe, data_of, with_inputs
 from labcue.training.validation import curves, plots, statistics
 from labcue.training.validation.sample import Sample
 from labcue.training.validation.sections import Section, compared, shown
@@ -34,10 +31,9 @@ FIGURES = {LOGISTIC: "0.926, 0.256, 0.0085, 0.0022", CATBOOST: "0.933, 0.281, 0.
 
 def run(study: Study) -> None:
     table = study.nhanes(nhanes.CYCLES, lambda cycle: (f"HUQ{cycle.suffix}",))
-    table = study.fewer(table, (table.died == 1) & (table.months <= nhanes.ONE_YEAR))
-    selection = Selection.model_validate(SELECTION.model_dump() | {"inputs": [*SELECTION.inputs, spec(TOLD)]})
-    cohort = study.cohort(nhanes.mortality_examples(table), len(table), selection)
-    people, every = table.iloc[cohort.places], data_of(cohort, selection.columns)
+    table = study.fewer(table, nhanes.death_within_a_year(table))
+    cohort = study.cohort(nhanes.as_table(table, nhanes.death_within_a_year(table)), with_inputs(RECIPE, {TOLD: {}}))
+    people, every = table.iloc[cohort.rows.index], data_of(cohort, [*COLUMNS, TOLD])
 
     catboost = study.as_given("catboost", iterations=400, depth=4, learning_rate=0.03)
     two = {LOGISTIC: study.as_given("logistic"), CATBOOST: catboost}
@@ -50,8 +46,8 @@ def run(study: Study) -> None:
         ours = ", ".join([auroc.split()[0], *rest[:3]])
         study.beside(f"{name}: AUROC, PR-AUC, Brier, ICI", FIGURES[name], ours, whys[name])
 
-    recipe: dict[str, Method] = {BUNDLED: partial(by_recipe, LEARNER)}
-    trial = study.trial(recipe | study.tuned(LEARNERS), data_of(cohort, COLUMNS, LEARNER), "Comparing learners")
+    recipe = by_recipe(RECIPE, data := data_of(cohort, COLUMNS, RECIPE), study.seed)
+    trial = study.trial(recipe | study.tuned(LEARNERS), data, "Comparing learners")
     study.beside("AUROC of our model, with labs", "", trial.auroc(BUNDLED))
     study.findings.append(trial.against_bundled())
     how = "With labs, on blanked copies; tuned and calibrated inside the folds."

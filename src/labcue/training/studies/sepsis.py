@@ -1,25 +1,24 @@
 """Sepsis from the blood count."""
 
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
-from labcue.clinical.inputs import INPUTS
-from labcue.model_store.manifest import Selection
 from labcue.training import metrics
 from labcue.training.arrays import Floats
-from labcue.training.cohort import Cohort
 from labcue.training.datasets import physionet, sbc
 from labcue.training.datasets.files import within
 from labcue.training.fitting import Data, Predictor
 from labcue.training.learners.registry import LEARNERS
-from labcue.training.packaging import spec
-from labcue.training.recipes import sepsis
-from labcue.training.recipes.sepsis import COLUMNS, SELECTION
+from labcue.training.public.sepsis import recipe_for
+from labcue.training.site.recipe import Recipe, load_recipe
 from labcue.training.studies import effects
 from labcue.training.studies.sepsis_stays import windows_and_wards
-from labcue.training.studies.study import BUNDLED, Method, Study, Trial, auroc_of, data_of
+from labcue.training.studies.study import BUNDLED, Method, Study, Trial, auroc_of, by_recipe, data_of
 from labcue.training.validation.sample import Sample
 from labcue.training.validation.sections import Section, shown
 from labcue.training.validation.statistics import delong
@@ -27,8 +26,10 @@ from labcue.training.validation.statistics import delong
 PAPER = "Steinbach et al. 2024, on sepsis from the complete blood count"
 CREDIT = (
     "Gibb, Ahrens, Steinbach and others, doi:10.5281/zenodo.6922967; Reyna and others, doi:10.13026/v64v-d857. "
-    "Both CC BY 4.0."
+    "Both CC BY 4.0. Our model's teachers: Walke and others, doi:10.1093/jalm/jfaf091."
 )
+RECIPE = load_recipe("sepsis-public")
+COLUMNS = RECIPE.selection.columns
 PUBLISHED = "RUSBoost as published"
 SEEDS = 20
 # Only the full file has more, and no tree sees a hundredth of these.
@@ -38,10 +39,16 @@ POINTS = {0.9: ("65.1%", "0.34%"), 0.5: ("95.2%", "1.37%")}
 
 
 def run(study: Study) -> None:
-    source, table = sbc.leipzig(folder := within(study.folder, "sbc"))
-    table = study.fewer(table, table.Label == 1)
-    cohort = _cohort(study, table)
-    data, two = data_of(cohort, COLUMNS), {PUBLISHED: _rusboost(study, splits=40), BUNDLED: _bundled}
+    with TemporaryDirectory() as scratch:
+        recipe, source, table = recipe_for(folder := within(study.folder, "sbc"), Path(scratch))
+        table = study.fewer(table, table.Label == 1)
+        data = data_of(cohort := _cohort(study, table), COLUMNS)
+        like_ours = data_of(cohort, COLUMNS, RECIPE)
+        ours = by_recipe(recipe, like_ours, study.seed)[BUNDLED]
+    two: dict[str, Method] = {
+        PUBLISHED: _rusboost(study, splits=40),
+        BUNDLED: partial(_blanked_like, like_ours.where(data.y < 0), ours),
+    }
     trial = study.trial(two | study.tuned(LEARNERS), data, "Comparing learners")
     few = f"It trained on 1,488 septic cases. {source} gives {int(data.y.sum()):,} septic counts, cross-validated."
     few += " This RUSBoost is our own, and does not oversample pre-septic counts."
@@ -56,10 +63,10 @@ def run(study: Study) -> None:
     models, other = study.fitted(two, data, "Fitting to all rows"), sbc.greifswald(folder)
     external = _cohort(study, sbc.first_outside_icu(other))
     for name, model in models.items():
-        ours = auroc_of(Sample.of(external.y, external.patients), model.predict(external.x(COLUMNS)))
+        found = auroc_of(external, model.predict(external.inputs(COLUMNS)))
         why = "Another endpoint: a stay's first count outside the ICU, against sepsis at any time in the stay."
         paper, why = ("0.805 (0.787 to 0.824)", why) if name == PUBLISHED else ("", "")
-        study.beside(f"AUROC in Greifswald, {name}", paper, ours, why)
+        study.beside(f"AUROC in Greifswald, {name}", paper, found, why)
     _importance(study, trial)
     _seeds(study, two, data)
     _maps(study, models, data)
@@ -67,15 +74,17 @@ def run(study: Study) -> None:
     _in_icu(study, data)
 
     elsewhere = sbc.as_published(folder, "Greifswald")
-    kept = _cohort(study, elsewhere, fewest=0)
-    centres = {"Greifswald": elsewhere.iloc[kept.places].assign(risk=models[PUBLISHED].predict(kept.x(COLUMNS)))}
+    kept = _cohort(study, elsewhere)
+    centres = {
+        "Greifswald": elsewhere.iloc[kept.rows.index].assign(risk=models[PUBLISHED].predict(kept.inputs(COLUMNS)))
+    }
     if "Sender" in table:
-        centres["Leipzig"] = table.iloc[cohort.places].assign(risk=trial.risks[PUBLISHED])
+        centres["Leipzig"] = table.iloc[cohort.rows.index].assign(risk=trial.risks[PUBLISHED])
     windows_and_wards(study, centres)
 
 
-def _cohort(study: Study, table: pd.DataFrame, fewest: int = 20) -> Cohort:
-    return study.cohort(sbc.examples(table), len(table), SELECTION, fewest)
+def _cohort(study: Study, table: pd.DataFrame) -> Sample:
+    return study.cohort(sbc.as_table(table), RECIPE)
 
 
 def _rusboost(study: Study, splits: int) -> Method:
@@ -87,8 +96,9 @@ def _on_most(method: Method, data: Data, seed: int) -> Predictor:
     return method(data.where(kept | (data.y == 1)), seed)
 
 
-def _bundled(data: Data, seed: int) -> Predictor:
-    return sepsis.fit(data.x, data.y, data.patients, seed)[0]
+def _blanked_like(like: Data, method: Method, data: Data, seed: int) -> Predictor:
+    """The other learners get the rows as the paper had them."""
+    return method(replace(data, directions=like.directions, panels=like.panels), seed)
 
 
 def _operating_points(study: Study, trial: Trial) -> None:
@@ -157,13 +167,14 @@ def _procalcitonin(study: Study, table: pd.DataFrame) -> None:
 
 
 def _in_icu(study: Study, leipzig: Data) -> None:
-    columns = ["age", "sex", *(name for name, _ in physionet.COUNT.values())]
-    selection = Selection(inputs=[spec(n, hours=24 if INPUTS[n].analytes else None, required=True) for n in columns])
+    columns = ["age", "sex", "hemoglobin", "platelets", "wbc"]
+    inputs = {name: RECIPE.inputs[name].model_copy(update={"required": True}) for name in columns}
+    recipe = Recipe(name="icu", title="ICU", outcome="sepsis", horizon="6h", inputs=inputs)
     table = physionet.counts(within(study.folder, "physionet2019"))
-    table = study.fewer(table, table.SepsisLabel == 1)
-    icu, method = study.cohort(physionet.examples(table), len(table), selection), study.tuned(["blend"])
+    table = study.fewer(table, table.outcome == 1)
+    icu, method = study.cohort(table, recipe), study.tuned(["blend"])
     [at_home] = (trial := study.trial(method, leipzig.only(columns), "Without MCV and RBC")).models
-    risk = study.fitted(method, leipzig.only(columns), "Fitting for the ICU")[at_home].predict(icu.x(columns))
-    why = f"{len(icu.y):,} counts of PhysioNet's ICU patients. They lack MCV and RBC, so this is a Leipzig model "
+    risk = study.fitted(method, leipzig.only(columns), "Fitting for the ICU")[at_home].predict(icu.inputs(columns))
+    why = f"{len(icu.rows):,} counts of PhysioNet's ICU patients. They lack MCV and RBC, so this is a Leipzig model "
     why += f"without those, which reaches {trial.auroc(at_home)} there. labcue scores nobody in the ICU."
-    study.beside("AUROC in the ICU", "left out", auroc_of(Sample.of(icu.y, icu.patients), risk), why)
+    study.beside("AUROC in the ICU", "left out", auroc_of(icu, risk), why)

@@ -10,15 +10,16 @@ import numpy as np
 import pandas as pd
 
 from labcue.connectors.cohort.workers import Progress
-from labcue.model_store.manifest import Selection
 from labcue.training import fitting
 from labcue.training.arrays import Floats
-from labcue.training.cohort import Cohort, Example, build_cohort
 from labcue.training.datasets import nhanes
 from labcue.training.datasets.files import within
+from labcue.training.datasets.tables import sample_of
 from labcue.training.fitting import Data, Predictor, Split
 from labcue.training.learners.registry import LEARNERS
-from labcue.training.subsets import SubsetLearner
+from labcue.training.site import training
+from labcue.training.site.bundling import unfitted
+from labcue.training.site.recipe import Input, Recipe
 from labcue.training.validation.plots import Plots
 from labcue.training.validation.report import write_page
 from labcue.training.validation.sample import Sample
@@ -102,8 +103,9 @@ class Study:
         place = is_event.sample(frac=1, random_state=self.seed).groupby(is_event).cumcount().reindex(table.index)
         return table[place < np.where(is_event, QUICK_EVENTS, QUICK_OTHERS)]
 
-    def cohort(self, examples: Iterable[Example], total: int, selection: Selection, fewest: int = 20) -> Cohort:
-        return build_cohort(self.progress(examples, "Building charts", total), selection, fewest)
+    def cohort(self, table: pd.DataFrame, recipe: Recipe) -> Sample:
+        """The rows that the recipe's model would score. Their index is their place in the table."""
+        return sample_of(table, unfitted(recipe), self.progress)
 
     def tuned(self, names: Iterable[str]) -> dict[str, Method]:
         names = ["logistic"] if self.quick else names
@@ -130,14 +132,27 @@ class Study:
         write_page("study.html", figures | {"findings": findings}, self.sections, folder, findings=findings, **figures)
 
 
-def data_of(cohort: Cohort, columns: list[str], like: SubsetLearner | None = None) -> Data:
-    """With the directions and the blanking of a bundled model's learner, if one is given."""
-    data = Data(columns, cohort.x(columns), cohort.y, np.ones(len(cohort.y)), cohort.patients)
-    return replace(data, directions=like.directions, panels=like.panels) if like else data
+def data_of(cohort: Sample, columns: list[str], like: Recipe | None = None) -> Data:
+    """With the directions and the blanking of a recipe, if one is given."""
+    data = Data(
+        columns,
+        cohort.inputs(columns),
+        cohort.y,
+        np.ones(len(cohort.rows)),
+        pd.factorize(cohort.rows.patient)[0],
+    )
+    return replace(data, directions=training.directions_of(like), panels=training.panels_of(like)) if like else data
 
 
-def by_recipe(learner: SubsetLearner, data: Data, seed: int) -> Predictor:
-    return learner.fit(data.x, data.y, seed)
+def by_recipe(recipe: Recipe, data: Data, seed: int) -> dict[str, Method]:
+    [method] = training.methods_of(recipe, data, seed).values()
+    return {BUNDLED: method}
+
+
+def with_inputs(recipe: Recipe, inputs: Mapping[str, object]) -> Recipe:
+    return recipe.model_copy(
+        update={"inputs": recipe.inputs | {name: Input.model_validate(own) for name, own in inputs.items()}}
+    )
 
 
 def auroc_of(sample: Sample, risk: Floats) -> str:

@@ -10,22 +10,22 @@ from onnx import helper, numpy_helper
 from scipy.special import expit, logit
 
 from labcue.errors import InputError
-from labcue.json_object import Json
 from labcue.model_store.bundle import Bundle
-from labcue.model_store.manifest import Estimate, Evaluation, Manifest, Recalibration, TestVector, Threshold
+from labcue.model_store.levels import RANK
+from labcue.model_store.manifest import Level, Manifest, Recalibration, TestVector, Threshold
 from labcue.model_store.runtime import OUTPUT
-from labcue.training.arrays import Floats
+from labcue.training.arrays import Floats, Mask
+from labcue.training.cuts import Cut, limits_of, ranks
 from labcue.training.metrics import rounded
+from labcue.training.site.recipe import load_recipe
 from labcue.training.validation import statistics
+from labcue.training.validation.evaluations import estimate, evaluation
 from labcue.training.validation.inputs import training_sketch
-from labcue.training.validation.measure import overall
 from labcue.training.validation.sample import Sample
 from labcue.training.validation.small_cells import outcome_cells
 from labcue.training.validation.thresholds import flag_figures
 from labcue.training.validation.verdict import FIRM, TOO_FEW
 
-# The shares of controls that the bundled sepsis model flags.
-SEPSIS_SHARES = {"elevated": 0.05, "high": 0.01}
 LOWEST, HIGHEST = 1e-9, 1 - 1e-7
 
 
@@ -52,22 +52,13 @@ def recalibrated(
         Sample(s.rows.assign(risk=moved(s.column("risk"))), s.horizon, s.resampling) for s in (fitted, held_out)
     )
     graph = _with_line(bundle.graph.onnx, intercept, slope)
-    thresholds = [_threshold(old, _limit(base, old, fitted, shares), held_out) for old in base.thresholds]
+    limits = limits_of(_cuts(base, shares), fitted.column("risk"), fitted.y, fitted.known, fitted.shifts)
+    levels = ranks(limits, held_out.column("risk"), held_out.shifts)
+    thresholds = [_threshold(level, limit, held_out, levels >= RANK[level]) for level, limit in limits.items()]
     if [t.risk for t in thresholds] != sorted({t.risk for t in thresholds}):
         raise InputError("the thresholds do not rise: `high` must flag fewer than `elevated`")
-    figures, counts = (
-        overall(held_out, held_out.tallies("risk")),
-        {"rows": len(fitted.rows), "events": int(fitted.is_event.sum())},
-    )
-    local = Evaluation(
-        name="local",
-        title="This site: the patients that the recalibration was not fitted to",
-        rows=len(held_out.rows),
-        events=int(held_out.is_event.sum()),
-        metrics={
-            key: estimate(figures, key) for key in ("auroc", "calibration_slope", "observed_expected") if figures[key]
-        },
-    )
+    counts = {"rows": len(fitted.rows), "events": int(fitted.is_event.sum())}
+    local = evaluation("local", "This site: the patients that the recalibration was not fitted to", held_out)
     mark = hashlib.sha256(graph + repr([t.risk for t in thresholds]).encode()).hexdigest()[:8]
     earlier = [e.model_copy(update={"title": f"Version {base.version}: {e.title}"}) for e in base.performance]
     changes = {
@@ -87,31 +78,18 @@ def recalibrated(
     return base.model_copy(update=changes), graph
 
 
-def _limit(base: Manifest, old: Threshold, fitted: Sample, shares: Mapping[str, float]) -> float:
+def _cuts(base: Manifest, shares: Mapping[str, float]) -> dict[Level, Cut]:
     """Unless a share is asked for, sepsis keeps its shares of controls, and any other model its absolute risk."""
-    if old.level in shares:
-        share, weights = shares[old.level], fitted.column("weight")
-    elif base.rules == "sepsis":
-        share, weights = SEPSIS_SHARES[old.level], fitted.known * ~fitted.is_event
-    else:
-        return old.risk
-    return rounded(np.quantile(fitted.column("risk"), 1 - share, weights=weights, method="inverted_cdf"))
+    kept = {t.level: Cut.model_construct(risk=t.risk) for t in base.thresholds}
+    usual = load_recipe("sepsis").thresholds if base.rules == "sepsis" else kept
+    return {level: Cut.model_construct(top=shares[level]) if level in shares else cut for level, cut in usual.items()}
 
 
-def _threshold(old: Threshold, limit: float, held_out: Sample) -> Threshold:
-    figures = flag_figures(held_out, held_out.column("risk") >= limit, suppress=False)
+def _threshold(level: Level, limit: float, held_out: Sample, flagged: Mask) -> Threshold:
+    figures = flag_figures(held_out, flagged, suppress=False)
     if not figures["ppv"]:
-        raise InputError(
-            f"`{old.level}` catches no event among the held-out patients; give it a larger share with --flag"
-        )
-    return Threshold(
-        level=old.level, risk=limit, **{k: estimate(figures, k) for k in ("flag_rate", "sensitivity", "ppv")}
-    )
-
-
-def estimate(figures: Json, key: str) -> Estimate:
-    ends = figures[f"{key}_ci"]
-    return Estimate(value=rounded(figures[key]), ci=ends and (rounded(ends[0]), rounded(ends[1])))
+        raise InputError(f"`{level}` catches no event among the held-out patients; give it a larger share with --flag")
+    return Threshold(level=level, risk=limit, **{k: estimate(figures, k) for k in ("flag_rate", "sensitivity", "ppv")})
 
 
 def _with_line(graph: bytes, intercept: float, slope: float) -> bytes:

@@ -26,6 +26,7 @@ from labcue.services.registry import service_for
 from labcue.services.service import Setup
 from labcue.training.validation.labels import Labels, Result, read_outcomes, result_of, since
 from labcue.training.validation.question import KFRE_YEARS, Question
+from labcue.training.validation.sample import SHIFTS
 
 WORDS = ("patient", "status", "reason", "unknown", "unit", "stratum", "psu")
 # Each column that a service's findings fill, with its key among the service's figures.
@@ -149,6 +150,8 @@ def _shard(
         "reason",
         "risk",
         "level",
+        "level_with_rules",
+        *SHIFTS,
         "kind",
         "hours",
         "unknown",
@@ -166,14 +169,27 @@ def _shard(
     )
 
 
-def _score(assessment: ModelAssessment, figures: Json, question: Question) -> tuple[str, str, float, int]:
-    refusal = assessment.selected.refusal
+def _score(
+    assessment: ModelAssessment, figures: Json, question: Question
+) -> tuple[str, str, float, int, int, float, float]:
+    refusal, no_level = assessment.selected.refusal, (0, 0, 0.0, 0.0)
     if question.is_kfre:
         risk = figures[f"kfre_{KFRE_YEARS[question.horizon]}y"]
-        return ("scored", "", risk, 0) if risk is not None else ("abstained", figures["why_no_kfre"], nan, 0)
+        return (
+            ("scored", "", risk, *no_level)
+            if risk is not None
+            else ("abstained", figures["why_no_kfre"], nan, *no_level)
+        )
     if refusal or not assessment.score:
-        return assessment.status.value, refusal.code if refusal else "", nan, 0
-    return "scored", "", assessment.score.risk, RANK[assessment.model_level]
+        return assessment.status.value, refusal.code if refusal else "", nan, *no_level
+    return (
+        "scored",
+        "",
+        assessment.score.risk,
+        RANK[assessment.model_level],
+        RANK[assessment.level],
+        *assessment.score.shifts,
+    )
 
 
 def _cells(result: Result | str) -> tuple[float, float, str]:

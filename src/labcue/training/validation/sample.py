@@ -19,6 +19,8 @@ from labcue.training.validation.survival import censoring_weights
 
 # A score with more values than this is put into so many bins for its intervals. The figure itself is exact.
 MAX_BINS = 2000
+# The columns of what the markers add to a row's logit.
+SHIFTS = ["capped_shift", "other_shift"]
 
 
 class Figure(NamedTuple):
@@ -51,6 +53,11 @@ class Sample:
     def inputs(self, names: Sequence[str]) -> Floats:
         return np.column_stack([self.column(f"input:{name}") for name in names])
 
+    @property
+    def shifts(self) -> Floats | None:
+        found = self.rows.reindex(columns=SHIFTS, fill_value=0).to_numpy(np.float64)
+        return found if found.any() else None
+
     def where(self, mask: "Mask | pd.Series[bool]") -> "Sample":
         return Sample(self.rows[mask], self.horizon, self.resampling)
 
@@ -64,6 +71,10 @@ class Sample:
     @cached_property
     def is_event(self) -> Mask:
         return np.asarray((self.column("kind") == End.EVENT) & ~(self.column("hours") > self.horizon))
+
+    @property
+    def y(self) -> Floats:
+        return self.is_event.astype(np.float64)
 
     @cached_property
     def is_followed(self) -> bool:

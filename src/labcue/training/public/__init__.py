@@ -1,0 +1,1 @@
+"""The public cohorts of the bundled models, and what their model cards say beyond a site's."""

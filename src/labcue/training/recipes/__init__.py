@@ -1,1 +1,0 @@
-"""How each bundled model is trained and measured."""
