@@ -7,7 +7,7 @@ from scipy.special import expit
 from labcue.model_store.levels import RANK, level_of
 from labcue.training.additive import fit_additive
 from labcue.training.blanking import with_blanked_copies
-from labcue.training.cuts import Cut, limits_of, ranks
+from labcue.training.cuts import Cut, limits_of
 from labcue.training.folds import folds_by_patient
 from labcue.training.public import markers
 from labcue.training.public.next_test import in_top_tenth
@@ -84,15 +84,21 @@ def test_a_marker_is_kept_only_as_far_as_the_flags_that_it_adds_are_as_good_as_t
     assert markers.useful_part(1, offset, term, np.where(term > 0, 0, y), limit=0) == 0
 
 
-def test_thresholds_flag_the_shares_that_were_asked_for_with_the_markers_terms(rng):
-    risk, shifts = expit(rng.normal(-6, 1, 20_000)), rng.exponential(2, (20_000, 2)) * (rng.random((20_000, 2)) < 0.2)
+@pytest.mark.parametrize("raised", [[0.2, 0.2], [0.6, 0]])
+def test_thresholds_flag_the_shares_that_were_asked_for_with_the_markers_terms(rng, raised):
+    risk, shifts = (
+        expit(rng.normal(-6, 1, 20_000)),
+        rng.exponential(2, (20_000, 2)) * (rng.random((20_000, 2)) < raised),
+    )
     cuts = {"elevated": Cut(top="5%"), "high": Cut(top="1%")}
     limits = limits_of(cuts, risk, np.zeros(20_000), np.ones(20_000), shifts)
-    served = np.array([RANK[level_of(*row, limits)] for row in zip(risk, shifts, strict=True)])
+    served = np.array(
+        [RANK[level_of(*row, limits.by_level)] for row in zip(risk, shifts * [limits.capped_part, 1], strict=True)]
+    )
     assert [(served >= rank).mean() for rank in (1, 2)] == pytest.approx([0.05, 0.01], abs=0.0002)
-    assert (ranks(limits, risk, shifts) == served).all()
+    assert (limits.ranks(risk, shifts) == served).all()
 
 
 def test_a_score_that_most_rows_share_does_not_flag_them_all():
     risk = np.array([0.01] * 990 + [0.2] * 10)
-    assert ranks(limits_of({"elevated": Cut(top="2%")}, risk, np.zeros(1000), np.ones(1000)), risk).sum() == 10
+    assert limits_of({"elevated": Cut(top="2%")}, risk, np.zeros(1000), np.ones(1000)).ranks(risk).sum() == 10

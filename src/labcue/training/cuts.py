@@ -1,15 +1,18 @@
 """Setting thresholds, on the score that really sets each level: the risk with the markers' terms."""
 
 from collections.abc import Mapping
-from typing import Self
+from math import inf
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from labcue.model_store.levels import RANK, deciding_score
-from labcue.model_store.manifest import Level
+from labcue.model_store.manifest import InputSpec, Level
 from labcue.training.arrays import Floats
 from labcue.training.shares import Share
+
+CAPPED_PARTS = (1, 0.75, 0.5, 0.25, 0)
 
 
 class Cut(BaseModel):
@@ -28,23 +31,52 @@ class Cut(BaseModel):
         return self
 
 
+class Limits(NamedTuple):
+    by_level: dict[Level, float]
+    # The part that is kept of the terms of markers that are capped at `elevated`.
+    capped_part: float = 1
+
+    def ranks(self, risk: Floats, shifts: Floats | None = None) -> Floats:
+        reached = [RANK[level] * (self.scores(level, risk, shifts) >= limit) for level, limit in self.by_level.items()]
+        return np.asarray(np.max([np.zeros(len(risk)), *reached], axis=0))
+
+    def scores(self, level: Level, risk: Floats, shifts: Floats | None) -> Floats:
+        score = np.array(risk, np.float64)
+        if shifts is not None:
+            rows = shifts.any(axis=1)
+            pairs = zip(score[rows].tolist(), (shifts[rows] * [self.capped_part, 1]).tolist(), strict=True)
+            score[rows] = [deciding_score(level, *pair, self.by_level) for pair in pairs]
+        return score
+
+    def applied_to(self, inputs: list[InputSpec]) -> list[InputSpec]:
+        def weakened(spec: InputSpec) -> InputSpec:
+            if not (spec.marker and spec.marker.highest_level == "elevated"):
+                return spec
+            return spec.model_copy(
+                update={"marker": spec.marker.model_copy(update={"beta": spec.marker.beta * self.capped_part})}
+            )
+
+        return list(map(weakened, inputs))
+
+    @property
+    def caveats(self) -> list[str]:
+        cut = f"A marker's term was cut to {self.capped_part:.0%}, or it would fill `elevated`, at which it is capped."
+        return [cut] if self.capped_part < 1 else []
+
+
 def limits_of(
     cuts: Mapping[Level, Cut], risk: Floats, y: Floats, weights: Floats, shifts: Floats | None = None
-) -> dict[Level, float]:
-    limits: dict[Level, float] = {}
-    for level in sorted(cuts, key=RANK.__getitem__):
-        cut, score = cuts[level], _deciding(level, risk, shifts, limits)
-        share, among = (cut.top, weights) if cut.top else (cut.controls, weights * (1 - y))
-        limits[level] = cut.risk or _limit_for(share or 0, score, among)
-    if len(limits) == 2 and not cuts["high"].risk and limits["high"] <= limits["elevated"] and shifts is not None:
-        # Capped markers fill all of `elevated`, so that fewer than the share can be `high`.
-        limits["high"] = min(1, float(f"{limits['elevated'] * 1.0001:.6g}"))
+) -> Limits:
+    """A capped marker that is often raised would push `elevated` above `high`. It is weakened until it does not."""
+    for part in (1,) if shifts is None else CAPPED_PARTS:
+        limits = Limits({}, part)
+        for level in sorted(cuts, key=RANK.__getitem__):
+            cut = cuts[level]
+            share, among = (cut.top, weights) if cut.top else (cut.controls, weights * (1 - y))
+            limits.by_level[level] = cut.risk or _limit_for(share or 0, limits.scores(level, risk, shifts), among)
+        if limits.by_level.get("high", inf) > 1.001 * limits.by_level.get("elevated", 0):
+            break
     return limits
-
-
-def ranks(limits: Mapping[Level, float], risk: Floats, shifts: Floats | None = None) -> Floats:
-    reached = [RANK[level] * (_deciding(level, risk, shifts, limits) >= limit) for level, limit in limits.items()]
-    return np.asarray(np.max([np.zeros(len(risk)), *reached], axis=0))
 
 
 def _limit_for(share: float, score: Floats, weights: Floats) -> float:
@@ -52,13 +84,3 @@ def _limit_for(share: float, score: Floats, weights: Floats) -> float:
     edge = float(np.quantile(score, 1 - share, weights=weights, method="inverted_cdf"))
     with_edge, without = (np.average(flagged, weights=weights) for flagged in (score >= edge, score > edge))
     return min(1, float(f"{edge * (1 + 1e-5 if share - without < with_edge - share else 1 - 1e-5):.6g}"))
-
-
-def _deciding(level: Level, risk: Floats, shifts: Floats | None, limits: Mapping[Level, float]) -> Floats:
-    score = np.array(risk, np.float64)
-    if shifts is not None:
-        rows = shifts.any(axis=1)
-        score[rows] = [
-            deciding_score(level, *row, limits) for row in zip(score[rows].tolist(), shifts[rows].tolist(), strict=True)
-        ]
-    return score

@@ -12,7 +12,7 @@ from labcue.connectors.cohort.workers import Progress
 from labcue.json_object import Json
 from labcue.training import fitting
 from labcue.training.arrays import Floats, Mask
-from labcue.training.cuts import Cut, limits_of, ranks
+from labcue.training.cuts import Cut, limits_of
 from labcue.training.fitting import Data, Split
 from labcue.training.index import sensitivity
 from labcue.training.index.ensemble import KINDS, Ensemble, Options, fit_indices
@@ -67,7 +67,7 @@ class Builder:
             limits = limits_of(
                 recipe.thresholds, ensemble.predict(data.x[fitted]), data.y[fitted], data.weights[fitted]
             )
-            level[judged] = ranks(limits, risk[judged])
+            level[judged] = limits.ranks(risk[judged])
             vote[judged], band[judged] = ensemble.vote(data.x[judged]), ensemble.band(data.x[judged])
         model = final.models[final.best]
         check_parity(onnx := model.to_onnx(len(data.columns)), model, data.x, np.random.default_rng(self._seed), False)

@@ -47,7 +47,7 @@ class PublicModel:
     def _amended(self, manifest: Manifest, outcome: Outcome) -> Manifest:
         manifest = manifest.model_copy(update=self.describe(manifest, outcome))
         markers = [spec.marker for spec in manifest.inputs]
-        mark = hashlib.sha256(outcome.onnx + repr((outcome.limits, markers)).encode()).hexdigest()[:8]
+        mark = hashlib.sha256(outcome.onnx + repr((outcome.limits.by_level, markers)).encode()).hexdigest()[:8]
         changes = {
             "version": f"{self.release}+{mark}",
             "training": manifest.training.model_copy(

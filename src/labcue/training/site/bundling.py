@@ -27,6 +27,7 @@ from labcue.model_store.manifest import (
 from labcue.model_store.runtime import INPUT, Graph
 from labcue.spans import HOUR
 from labcue.training.arrays import Floats
+from labcue.training.cuts import Limits
 from labcue.training.graph import Builder
 from labcue.training.metrics import rounded
 from labcue.training.site.recipe import Recipe
@@ -75,7 +76,7 @@ class Outcome:
 
     onnx: bytes
     predict: Callable[[Floats], Floats]
-    limits: dict[Level, float]
+    limits: Limits
     judged: Sample
     learner: str
     validation: str
@@ -88,11 +89,11 @@ class Outcome:
 def bundled(recipe: Recipe, outcome: Outcome, sample: Sample, steps: list[Step], seed: int, *, fits: bool) -> Manifest:
     """`fits` is false for a wrapped model, which was fitted elsewhere."""
     judged, selection = outcome.judged, recipe.selection
-    if list(outcome.limits.values()) != sorted(outcome.limits.values()):
+    if list(outcome.limits.by_level.values()) != sorted(outcome.limits.by_level.values()):
         raise InputError("the thresholds do not rise: `high` must flag fewer than `elevated`")
     held_out = evaluation("held_out", "This site" + (", on rows that the model had not seen" if fits else ""), judged)
     thresholds = []
-    for level, limit in outcome.limits.items():
+    for level, limit in outcome.limits.by_level.items():
         flags = flag_figures(judged, flagged := judged.column("level") >= RANK[level], suppress=False)
         if judged.patients(flagged) < SMALLEST and not recipe.based_on:
             # Too few to go by, or to publish.
@@ -106,7 +107,7 @@ def bundled(recipe: Recipe, outcome: Outcome, sample: Sample, steps: list[Step],
         thresholds.append(Threshold(level=level, risk=limit, **measured))
     inputs = [
         spec if spec.marker else spec.model_copy(update={"quantiles": _quantiles(sample, spec.name)})
-        for spec in selection.inputs
+        for spec in outcome.limits.applied_to(selection.inputs)
     ]
     pooled = too_small_to_name({step.reason: step.patients for step in steps})
     left_out = {step.reason: step.rows for step in steps if step.reason not in pooled}
@@ -133,7 +134,7 @@ def bundled(recipe: Recipe, outcome: Outcome, sample: Sample, steps: list[Step],
         ),
         event_share=rounded(sample.observed().value),
         sketches=[training_sketch(sample, selection)] if fits else [],
-        limits=["It has been measured at one site, on recorded data.", *outcome.caveats],
+        limits=["It has been measured at one site, on recorded data.", *outcome.limits.caveats, *outcome.caveats],
         test_vectors=_made_up_vectors(outcome.predict, inputs),
     )
 

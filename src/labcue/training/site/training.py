@@ -9,9 +9,9 @@ import numpy as np
 from labcue.clinical.inputs import INPUTS
 from labcue.connectors.cohort.workers import Progress
 from labcue.errors import InputError
-from labcue.model_store.manifest import InputSpec, Level
+from labcue.model_store.manifest import InputSpec
 from labcue.training import fitting
-from labcue.training.cuts import limits_of, ranks
+from labcue.training.cuts import Limits, limits_of
 from labcue.training.fitting import Data, Split, Trained
 from labcue.training.learners.base import Learner
 from labcue.training.learners.registry import LEARNERS
@@ -141,7 +141,7 @@ def train(recipe: Recipe, sample: Sample, seed: int, progress: Progress) -> tupl
 
     risk, level = fitting.held_out(chosen, data.x, splits), np.zeros(len(data.y))
     for model, (_, judged) in zip(chosen, splits, strict=True):
-        level[judged] = ranks(_limits(recipe, model), risk[judged], data.where(judged).shifts)
+        level[judged] = _limits(recipe, model).ranks(risk[judged], data.where(judged).shifts)
     onnx = final.model.to_onnx(len(data.columns))
     specs = recipe.selection.by_name
     optional = [not specs[column].required for column in data.columns]
@@ -175,5 +175,5 @@ def train(recipe: Recipe, sample: Sample, seed: int, progress: Progress) -> tupl
     ]
 
 
-def _limits(recipe: Recipe, model: Trained) -> dict[Level, float]:
+def _limits(recipe: Recipe, model: Trained) -> Limits:
     return limits_of(recipe.thresholds, model.unseen, model.data.y, model.data.weights, model.data.shifts)

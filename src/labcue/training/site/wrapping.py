@@ -11,7 +11,7 @@ from labcue.clinical.analytes import ANALYTES
 from labcue.clinical.inputs import INPUTS
 from labcue.errors import BundleError, InputError, SettingsError
 from labcue.model_store.runtime import INPUT, Graph
-from labcue.training.cuts import limits_of, ranks
+from labcue.training.cuts import limits_of
 from labcue.training.graph import Builder, fed_inputs
 from labcue.training.site.bundling import Outcome, with_risks
 from labcue.training.site.recipe import Recipe
@@ -77,7 +77,7 @@ def measured(onnx_graph: bytes, recipe: Recipe, sample: Sample) -> tuple[Outcome
         raise InputError("the model gives only 0 and 1, which are classes and no risks; name the right `output`")
     limits = limits_of(recipe.thresholds, risk, sample.y, sample.known, sample.shifts)
     how = "The model was not fitted here. Thresholds given as a share were set on the rows that measure them."
-    judged = with_risks(sample, risk, ranks(limits, risk, sample.shifts))
+    judged = with_risks(sample, risk, limits.ranks(risk, sample.shifts))
     return Outcome(onnx_graph, graph.predict, limits, judged, "A wrapped ONNX model.", how, CAVEATS), []
 
 

@@ -15,7 +15,7 @@ from labcue.model_store.levels import RANK
 from labcue.model_store.manifest import Level, Manifest, Recalibration, TestVector, Threshold
 from labcue.model_store.runtime import OUTPUT
 from labcue.training.arrays import Floats, Mask
-from labcue.training.cuts import Cut, limits_of, ranks
+from labcue.training.cuts import Cut, limits_of
 from labcue.training.metrics import rounded
 from labcue.training.site.recipe import load_recipe
 from labcue.training.validation import statistics
@@ -53,17 +53,19 @@ def recalibrated(
     )
     graph = _with_line(bundle.graph.onnx, intercept, slope)
     limits = limits_of(_cuts(base, shares), fitted.column("risk"), fitted.y, fitted.known, fitted.shifts)
-    levels = ranks(limits, held_out.column("risk"), held_out.shifts)
-    thresholds = [_threshold(level, limit, held_out, levels >= RANK[level]) for level, limit in limits.items()]
+    levels = limits.ranks(held_out.column("risk"), held_out.shifts)
+    thresholds = [_threshold(level, limit, held_out, levels >= RANK[level]) for level, limit in limits.by_level.items()]
     if [t.risk for t in thresholds] != sorted({t.risk for t in thresholds}):
         raise InputError("the thresholds do not rise: `high` must flag fewer than `elevated`")
     counts = {"rows": len(fitted.rows), "events": int(fitted.is_event.sum())}
     local = evaluation("local", "This site: the patients that the recalibration was not fitted to", held_out)
-    mark = hashlib.sha256(graph + repr([t.risk for t in thresholds]).encode()).hexdigest()[:8]
+    mark = hashlib.sha256(graph + repr(limits).encode()).hexdigest()[:8]
     earlier = [e.model_copy(update={"title": f"Version {base.version}: {e.title}"}) for e in base.performance]
     changes = {
         "version": f"{base.version.partition('+')[0]}+local.{mark}",
         "thresholds": thresholds,
+        "inputs": limits.applied_to(base.inputs),
+        "limits": [*limits.caveats, *base.limits],
         "performance": [local, *earlier],
         "recalibration": Recalibration(
             base_version=base.version,
@@ -75,11 +77,13 @@ def recalibrated(
         "sketches": [*base.sketches, training_sketch(fitted, base)],
         "test_vectors": [TestVector(inputs=v.inputs, risk=float(moved(v.risk))) for v in base.test_vectors],
     }
-    return base.model_copy(update=changes), graph
+    return Manifest.model_validate({name: getattr(base, name) for name in Manifest.model_fields} | changes), graph
 
 
 def _cuts(base: Manifest, shares: Mapping[str, float]) -> dict[Level, Cut]:
     """Unless a share is asked for, sepsis keeps its shares of controls, and any other model its absolute risk."""
+    if base.rules == "sepsis" and "elevated" in shares:
+        shares = {"high": shares["elevated"] / 5, **shares}
     kept = {t.level: Cut.model_construct(risk=t.risk) for t in base.thresholds}
     usual = load_recipe("sepsis").thresholds if base.rules == "sepsis" else kept
     return {level: Cut.model_construct(top=shares[level]) if level in shares else cut for level, cut in usual.items()}
