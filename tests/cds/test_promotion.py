@@ -23,7 +23,7 @@ from tests.support.scoring import bundles, score
 from tests.support.waiting import eventually
 from tests.support.watching import ELEVATED, OLDER
 
-SEPSIS = ["--model", "sepsis", "--outcome", "sepsis"]
+SEPSIS = ["--model", "sepsis", "--outcome", "sepsis", "--outcome-is", "synthetic sepsis"]
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +94,10 @@ def test_a_card_that_says_validated_also_says_what_was_wrong(serve, ehr):
     run("models", "attach", "report")
     ehr.holds(OLDER, count(SEPTIC))
     [card] = shown(call(serve(), "sepsis", **ehr.access))
-    assert re.search(r"validated here \(.*750 patients, AUROC 0\.\d\d\), where its risks are too low", card["detail"])
+    assert re.search(
+        r"validated here against the synthetic outcome \(.*750 patients, AUROC 0\.\d\d\), where its risks are too low",
+        card["detail"],
+    )
     run("models", "detach", "sepsis")
     assert "Not validated" in shown(call(serve(), "sepsis", **ehr.access))[0]["detail"]
 
@@ -127,11 +130,12 @@ def test_a_new_model_judges_new_results_and_withdraws_no_alert_of_the_old(watch,
 @pytest.mark.parametrize("change", [{"status": "entered-in-error"}, {"status": "corrected"}])
 def test_after_an_upgrade_only_its_own_result_withdraws_the_alert_of_the_earlier_model(watch, server, local, change):
     drawn = watch.draw(NORMAL, **ELEVATED)
+    server.put(drawn[0] | {"status": "corrected"})
     assert watch.poll() == [("elevated", "raised")]
     watch.options["services"] = {"sepsis": {"bundle": local.path}}
     watch.wait(minutes=5)
     assert watch.poll() == [("elevated", "raised")]
-    server.put(drawn[-1] | change)
+    server.put(drawn[-1] | change | {"issued": server.now.isoformat()})
     assert watch.poll() == [("elevated", "withdrawn")]
 
 

@@ -26,8 +26,18 @@ def scores(*arguments, model="sepsis"):
     return [json.loads(line) for line in printed.splitlines()]
 
 
-def validated(*arguments, model="sepsis", outcome="sepsis"):
-    run("validate", *arguments, "--model", model, "--outcome", outcome, "--out", "report")
+def validated(*arguments, model="sepsis", outcome="sepsis", declared="the synthetic outcome"):
+    run(
+        "validate",
+        *arguments,
+        *(["--outcome-is", declared] if declared else []),
+        "--model",
+        model,
+        "--outcome",
+        outcome,
+        "--out",
+        "report",
+    )
     return json.loads(Path("report/metrics.json").read_text())
 
 
@@ -41,14 +51,19 @@ def ndjson(*resources, name="export.ndjson"):
 
 
 def synthetic_counts(rows=1500, share=0.2, seed=0, name="counts.csv", **columns):
-    """A wide table with two rows a patient, in which a high WBC goes with sepsis. Gives its name and its outcomes."""
+    """A wide table with two rows a patient, in which a high WBC, few platelets and age go with sepsis.
+
+    Gives its name and its outcomes.
+    """
     rng = np.random.default_rng(seed)
     wbc, hemoglobin, mcv = rng.lognormal(2.3, 0.4, rows), rng.normal(13, 1.5, rows), rng.normal(89, 4, rows)
-    sepsis = (rng.random(rows) < expit(np.log(share / (1 - share)) + 3 * (np.log(wbc) - 2.5))).astype(int)
-    values = [hemoglobin, mcv, rng.lognormal(5.4, 0.3, rows), 30 * hemoglobin / mcv, wbc]
+    platelets, age = rng.lognormal(5.3, 0.45, rows), np.repeat(rng.integers(20, 90, rows // 2), 2)
+    severity = 3 * (np.log(wbc) - 2.5) - 1.2 * (np.log(platelets) - 5.3) + (age - 55) / 25
+    sepsis = (rng.random(rows) < expit(np.log(share / (1 - share)) + severity)).astype(int)
+    values = [hemoglobin, mcv, platelets, 30 * hemoglobin / mcv, wbc]
     table = {
         "patient": [f"id-{n // 2:05}" for n in range(rows)],
-        "age": np.repeat(rng.integers(20, 90, rows // 2), 2),
+        "age": age,
         "sex": np.repeat(rng.choice(["F", "M"], rows // 2), 2),
         **{header: its.round(2) for header, its in zip(COUNT.split(","), values, strict=True)},
         "sepsis": sepsis,

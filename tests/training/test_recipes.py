@@ -45,7 +45,9 @@ def test_a_wbc_of_40_is_flagged_at_50_and_one_of_11_is_not_at_99():
 
 def test_a_sites_sepsis_recipe_has_the_bundled_models_inputs_and_markers():
     manifest = bundles()["sepsis"].manifest
-    assert load_recipe("sepsis").selection.inputs == [s.model_copy(update={"quantiles": {}}) for s in manifest.inputs]
+    assert load_recipe("sepsis").selection.inputs == [
+        s.model_copy(update={"quantiles": {}, "present": None}) for s in manifest.inputs
+    ]
 
 
 @pytest.mark.slow

@@ -43,9 +43,7 @@ def why_unfit(bundle: Bundle, id: str, settings: Settings) -> str | None:
         return f"{problem}; use `sweep` in place of `watch`"
     if marker := _unmapped_marker(service.needs.analytes, settings):
         return f'takes "{marker}", to which site.codes maps no code'
-    if manifest.may_be_chance and not settings.is_silent(id):
-        return "is not shown to be better than chance: the interval of its held-out AUROC includes 0.5"
-    return None
+    return None if settings.is_silent(id) else manifest.why_unusable
 
 
 def _unwatchable(service: Service) -> str | None:

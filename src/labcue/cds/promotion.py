@@ -16,7 +16,7 @@ from labcue.cds.database.model_log import Event
 from labcue.cds.monitoring.drift import Drift
 from labcue.cds.settings import ServiceId, Settings
 from labcue.errors import InputError, SettingsError
-from labcue.model_store.bundle import Bundle, Validation
+from labcue.model_store.bundle import LONGEST_OUTCOME, Bundle, Validation
 from labcue.services import registry
 
 METRICS = "metrics.json"
@@ -28,6 +28,7 @@ class Report:
 
     checksum: str | None
     version: str
+    # Whether the model may be switched on, and why.
     headline: str
     cautions: list[str]
     # None if it does not count as a validation.
@@ -41,13 +42,18 @@ class Report:
             month, caveat = f"{datetime.fromisoformat(m['made']):%Y-%m}", m["verdict"]["caveat"]
             if caveat and not re.fullmatch("[a-z ]{1,60}", caveat):
                 raise ValueError("its caveat is not one of ours")
+            if "answer" not in m["verdict"]:
+                raise ValueError("it is of an earlier release, and does not say what its outcome is; validate again")
+            outcome = str(m["declared_outcome"])[:LONGEST_OUTCOME]
             figures = (
-                Validation(float(m["auroc"]), int(m["patients"]), month, caveat) if m["verdict"]["counts"] else None
+                Validation(float(m["auroc"]), int(m["patients"]), month, caveat, outcome)
+                if m["verdict"]["counts"]
+                else None
             )
             return cls(
                 m["model"]["checksum"],
                 str(m["model"]["version"]),
-                str(m["verdict"]["headline"]),
+                " ".join(m["verdict"][key] for key in ("answer_in_words", "reason")),
                 list(m["verdict"]["cautions"]),
                 figures,
             )
@@ -74,7 +80,7 @@ class Promotions:
             lines.append("It reads more than the last: an EHR whose prefetch was typed in needs the new templates.")
         if (bundle.path / METRICS).exists() and (own := Report.read(bundle.path)).checksum == manifest.checksum:
             lines += (
-                self.attach(own) if own.validation else [f"Its report does not count: {own.headline}", *own.cautions]
+                self.attach(own) if own.validation else [f"Its report does not count. {own.headline}", *own.cautions]
             )
         if not self.catalog.bundles[service].validation:
             lines.append("Its cards say that it is not validated here.")
@@ -104,7 +110,7 @@ class Promotions:
         if report.checksum is None:
             raise InputError("the report is of a formula, which is no bundle")
         if report.validation is None:
-            raise InputError(f"this report does not count as a validation: {report.headline}")
+            raise InputError(f"this report does not count as a validation. {report.headline}")
         known = [
             *self.catalog.bundles.items(),
             *((id, era.service.bundle) for id, era in self.catalog.shadows.items() if era.service.bundle),
@@ -115,7 +121,7 @@ class Promotions:
             services[0], "attach", report.checksum, version=report.version, validation=report.validation._asdict()
         )
         return [
-            f'The cards of {report.version} say "validated here". The report says: {report.headline}',
+            f'The cards of {report.version} say "validated here". {report.headline}',
             *report.cautions,
         ]
 
@@ -127,8 +133,8 @@ class Promotions:
 
     def _service_of(self, bundle: Bundle) -> ServiceId:
         manifest = bundle.manifest
-        if manifest.may_be_chance:
-            raise InputError(f"{bundle.path} is not shown to be better than chance: its held-out interval includes 0.5")
+        if manifest.why_unusable:
+            raise InputError(f"{bundle.path} {manifest.why_unusable}")
         own = [
             name
             for name, used in self.catalog.bundles.items()

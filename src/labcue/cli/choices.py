@@ -7,6 +7,7 @@ from labcue.cds.catalog import current_catalog
 from labcue.cds.settings import Settings
 from labcue.errors import BundleError, SettingsError
 from labcue.model_store.bundle import Bundle, load_bundle
+from labcue.model_store.manifest import Manifest
 from labcue.services.registry import service_for
 from labcue.services.service import Service
 
@@ -29,6 +30,16 @@ def find_bundle(name: str, settings: Settings) -> Bundle:
     if service.bundle is None:
         raise SettingsError(f"{name} has only rules, and no model; `labcue replay` counts its alerts")
     return service.bundle
+
+
+def model_in_use(manifest: Manifest, settings: Settings) -> Bundle | None:
+    """The bundle that this one would replace, unless the two rank alike."""
+    for bundle in current_catalog(settings).bundles.values():
+        used = bundle.manifest
+        if (used.rules or used.name) == (manifest.rules or manifest.name) and not bundle.failure:
+            bases = {one.recalibration.base_version if one.recalibration else one.version for one in (used, manifest)}
+            return bundle if len(bases) > 1 else None
+    return None
 
 
 def analytes_of(services: Iterable[Service]) -> frozenset[str]:

@@ -61,6 +61,8 @@ class Status(StrEnum):
 
 UNSEEN = (Status.RAISED, Status.ESCALATED)
 OPEN = (*UNSEEN, Status.ACKNOWLEDGED)
+# In the body of an alert that a death has closed: the status that it had.
+BEFORE_DEATH = "status_before_death"
 
 
 class Signal(NamedTuple):
@@ -138,6 +140,9 @@ class Alert(NamedTuple):
     grades: Grades | None
     # That of the model or rule that it shows.
     version: str | None = None
+    # The time of its last event.
+    changed: datetime | None = None
+    was_closed_by_death: bool = False
 
 
 class Change(NamedTuple):
@@ -174,13 +179,7 @@ def episodes(signals: Sequence[Signal], visits: Sequence[Stay], timing: Timing) 
 
 
 def changes(
-    found: Sequence[Episode],
-    alerts: Sequence[Alert],
-    *,
-    news_from: datetime,
-    seen_from: datetime,
-    now: datetime,
-    has_died: bool,
+    found: Sequence[Episode], alerts: Sequence[Alert], *, news_from: datetime, seen_from: datetime, now: datetime
 ) -> Iterator[Change]:
     """Yields the changes that bring the alerts in line with the episodes.
 
@@ -194,17 +193,11 @@ def changes(
     for episode in found:
         # A late result can join two episodes. The alert that went further carries on.
         if own := [alert for alert in standing if its_episode[alert.id] is episode]:
-            main = max(own, key=lambda a: (a.rank, a.last, a.status is not Status.CLOSED, a.status not in UNSEEN))
-            change = _change(main, episode, seen_from, now)
-            # Only a death that has been taken back leaves an alert closed while its episode goes on.
-            is_cut_short = (
-                all(a.status is Status.CLOSED for a in own) and episode.last <= main.last and now < episode.ends
-            )
-            is_reopened = is_cut_short and not (has_died or change.event == Status.ESCALATED)
-            yield Change(main, episode, Status.ESCALATED, episode.peak) if is_reopened else change
+            main = max(own, key=lambda a: (a.rank, a.last, a.status in OPEN, a.status not in UNSEEN))
+            yield _change(main, episode, seen_from, now)
             # Two records that each had an alert for one result have been joined.
             doubles = [a for a in own if a is not main and a.drawn == main.drawn and a.status in OPEN]
-            yield from (Change(a, None, Status.CLOSED) for a in doubles if main.status is not Status.CLOSED)
+            yield from (Change(a, None, Status.CLOSED) for a in doubles if main.status in OPEN)
         elif episode.last >= seen_from and _is_current(episode, news_from):
             yield Change(None, episode, Status.RAISED, episode.peak)
 

@@ -8,8 +8,8 @@ from labcue.clinical.results import Result
 from labcue.clinical.snapshot import Snapshot
 
 DAY = timedelta(days=1)
-# The limit is our own.
-SHORTEST_SLOPE = timedelta(hours=1)
+# A slope needs results that span this part of its window. The limit is our own.
+SHORTEST_SLOPE = 0.25
 
 
 class Change(NamedTuple):
@@ -63,23 +63,20 @@ class Trend(NamedTuple):
     window: timedelta
 
     def of(self, snapshot: Snapshot, newest: Result, *, at_home: bool) -> float | None:
-        """None without an earlier result. The baseline is the earlier result that is farthest from the newest."""
-        if self.kind == "slope":
-            return _slope([newest, *_earlier_results(snapshot, newest, self.window, 1, at_home=at_home)])
-        both = (largest_change(snapshot, newest, self.window, way, at_home=at_home) for way in (1, -1))
-        if (
-            change := max(filter(None, both), key=lambda change: change.amount, default=None)
-        ) is None or change.amount < 0:
+        """None without an earlier result. A bound enters at its limit, except in a rise or a fall."""
+        if self.kind in ("rise", "fall"):
+            change = largest_change(snapshot, newest, self.window, 1 if self.kind == "rise" else -1, at_home=at_home)
+            return None if change is None else max(0, change.amount)
+        if not (earlier := _earlier_results(snapshot, newest, self.window, 1, at_home=at_home)):
             return None
+        baseline = min(earlier, key=lambda result: result.time)
         if self.kind == "change":
-            return newest.value - change.earlier.value
-        return newest.value / change.earlier.value if change.earlier.value > 0 else None
-
-
-def _slope(results: list[Result]) -> float | None:
-    """By least squares, for each day. A bound has no place on a line, and draws minutes apart give no direction."""
-    exact = [result for result in results if not result.comparator]
-    days = [(result.time - results[0].time) / DAY for result in exact]
-    if results[0].comparator or -min(days) < SHORTEST_SLOPE / DAY:
-        return None
-    return linear_regression(days, [result.value for result in exact]).slope
+            return newest.value - baseline.value
+        if self.kind == "ratio":
+            return newest.value / baseline.value if baseline.value > 0 else None
+        if newest.time - baseline.time < SHORTEST_SLOPE * self.window:
+            return None
+        days, values = zip(
+            *(((result.time - newest.time) / DAY, result.value) for result in (newest, *earlier)), strict=True
+        )
+        return linear_regression(days, values).slope

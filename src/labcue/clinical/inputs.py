@@ -79,7 +79,7 @@ _LISTED = {
     **{f"condition:{name}": _condition(name) for name in sorted(CONDITIONS)},
     **{name: Input(analyte.label, analyte.unit, sources(name)) for name, analyte in ANALYTES.items()},
 }
-_TREND = re.compile(r"(change|ratio|slope):(.+) ([1-9]\d{0,3})([hd])")
+_TREND = re.compile(r"(change|rise|fall|ratio|slope):(.+) ([1-9]\d{0,3})([hd])")
 
 
 def _made(name: str) -> Input | None:
@@ -90,7 +90,7 @@ def _made(name: str) -> Input | None:
         return None
     kind, analyte, count = match[1], ANALYTES[match[2]], int(match[3])
     window, span = (timedelta(hours=count), f"{count} h") if match[4] == "h" else (timedelta(days=count), f"{count} d")
-    unit = {"change": analyte.unit, "ratio": "ratio", "slope": f"{analyte.unit} a day"}[kind]
+    unit = {"ratio": "ratio", "slope": f"{analyte.unit} a day"}.get(kind, analyte.unit)
     return Input(f"{analyte.label} {kind} over {span}", unit, trend=Trend(kind, analyte.name, window))
 
 

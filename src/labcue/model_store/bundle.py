@@ -15,6 +15,7 @@ from labcue.model_store.manifest import FORMAT_VERSION, Manifest
 from labcue.model_store.runtime import Graph
 
 MODEL, MANIFEST = "model.onnx", "manifest.json"
+LONGEST_OUTCOME = 100
 
 
 class Validation(NamedTuple):
@@ -25,6 +26,8 @@ class Validation(NamedTuple):
     # The month of the validation, such as 2026-03.
     month: str
     caveat: str | None = None
+    # As the site defined it.
+    outcome: str | None = None
 
 
 @dataclass(frozen=True)

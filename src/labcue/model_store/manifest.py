@@ -37,6 +37,8 @@ class InputSpec(Record):
     max_age_hours: float | None = Field(None, gt=0, le=1_000_000)
     marker: Marker | None = None
     quantiles: dict[float, float] = {}
+    # The share of the training rows that had it.
+    present: Probability | None = None
 
     @cached_property
     def max_age(self) -> timedelta:
@@ -105,6 +107,8 @@ class Selection(Record):
         if len(self.by_name) < len(self.inputs):
             raise ValueError("an input is listed twice")
         for name, trend in self.trends.items():
+            if self.by_name[name].required:
+                raise ValueError(f"{name} cannot be required: a patient's first result would never be assessed")
             if trend.analyte not in self.by_name:
                 raise ValueError(
                     f"{name} needs {trend.analyte} as an input too, which says how old its last value may be"
@@ -135,6 +139,8 @@ class Threshold(Record):
     flag_rate: Estimate
     sensitivity: Estimate
     ppv: Estimate
+    # Whether its held-out PPV was above the base rate. That is known also where the PPV is withheld.
+    beats_base_rate: bool | None = None
 
 
 class TestVector(Record):
@@ -195,6 +201,8 @@ class Manifest(Selection):
     event_share: Probability | None = None
     recalibration: Recalibration | None = None
     sketches: list[Sketch] = []
+    # Between the graph's inputs in training, of their normal scores.
+    correlations: list[list[float]] | None = None
     limits: list[str] = []
     test_vectors: list[TestVector] = Field(min_length=1)
     # SHA-256 over model.onnx and the rest of this manifest.
@@ -207,10 +215,24 @@ class Manifest(Selection):
         return self.event_share or self.training.events / self.training.rows
 
     @property
+    def auroc(self) -> Estimate | None:
+        """The first held-out one."""
+        return next((e.metrics["auroc"] for e in self.performance if "auroc" in e.metrics), None)
+
+    @property
     def may_be_chance(self) -> bool:
-        """True unless the first held-out AUROC has a confidence interval wholly above 0.5."""
-        auroc = next((e.metrics["auroc"] for e in self.performance if "auroc" in e.metrics), None)
-        return not (auroc and auroc.ci and auroc.ci[0] > 0.5)
+        return not (self.auroc and self.auroc.ci and self.auroc.ci[0] > 0.5)
+
+    @property
+    def why_unusable(self) -> str | None:
+        """Why its own held-out figures forbid putting it in use."""
+        if self.may_be_chance:
+            return "is not shown to be better than chance: the interval of its held-out AUROC includes 0.5"
+        for threshold in self.thresholds:
+            is_stated_low = threshold.ppv.ci is not None and threshold.ppv.value <= self.event_rate
+            if is_stated_low if threshold.beats_base_rate is None else not threshold.beats_base_rate:
+                return f"has a level, `{threshold.level}`, whose flags are right no more often than the base rate"
+        return None
 
     @property
     def limits_by_level(self) -> dict[Level, float]:
@@ -227,6 +249,6 @@ class Manifest(Selection):
             raise ValueError("explained_together names what is no input of the graph")
         if any(name not in self.by_name for sketch in self.sketches for name in sketch.inputs):
             raise ValueError("a sketch names what is no input")
-        if self.rules and not all(1e-9 < threshold.ppv.value <= 1 for threshold in self.thresholds):
-            raise ValueError("its cards need a PPV above 0 for each threshold")
+        if self.correlations and {len(self.correlations), *map(len, self.correlations)} != {len(self.columns)}:
+            raise ValueError("correlations must have a row and a column for each input of the graph")
         return self

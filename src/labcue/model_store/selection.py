@@ -115,8 +115,6 @@ def _abstention(snapshot: Snapshot, selection: Selection, missing: list[str]) ->
 
 def _cause(snapshot: Snapshot, selection: Selection, spec: InputSpec) -> tuple[str, str]:
     analytes = INPUTS[spec.name].analytes
-    if spec.name in selection.trends:
-        return "missing", "unknown (it takes a recent result and an earlier one)"
     if not analytes:
         unanswered = snapshot.unanswered(INPUTS[spec.name].conditions) if ":" not in spec.name else []
         return "missing", f"unknown (no yes or no for {' or '.join(unanswered)})" if unanswered else "unknown"

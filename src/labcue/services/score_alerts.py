@@ -7,6 +7,7 @@ from math import log2
 from msgspec.structs import replace
 
 from labcue.clinical.alerts import Grades, Timing
+from labcue.clinical.analytes import ANALYTES, LABORATORY
 from labcue.clinical.chart import Chart
 from labcue.clinical.plan import Plan
 from labcue.clinical.results import Result
@@ -87,6 +88,9 @@ class ScoreRule(AlertRule):
         self.id, self.version, self.needs = service.id, service.version, service.needs
         self.title, self.outcome = service.subject, capitalised(manifest.outcome)
         self.triggers = {*input_needs(manifest).parts, *service.needs.essential}
+        vitals = [name for name in input_needs(manifest).analytes if ANALYTES[name].category != LABORATORY]
+        # Any reading of a vital sign that the model takes can change its score.
+        self.vital_signs = {**self.vital_signs, **dict.fromkeys(vitals, bool)}
         self.timing = Timing(min([Timing().stands_for, *(spec.max_age for spec in manifest.needed_results)]))
 
     def judge(self, snapshot: Snapshot) -> Verdict | None:

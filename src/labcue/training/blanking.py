@@ -6,6 +6,12 @@ import numpy as np
 
 from labcue.training.arrays import Floats
 
+# Tests that are ordered as one.
+ORDERED_TOGETHER = {
+    "Blood count": ("hemoglobin", "hematocrit", "mcv", "rdw_cv", "platelets", "rbc", "wbc"),
+    "Blood pressure": ("sbp", "dbp"),
+}
+
 
 def with_blanked_copies(
     x: Floats, columns: list[str], panels: Mapping[tuple[str, ...], float], copies: int, rng: np.random.Generator

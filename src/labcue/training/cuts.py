@@ -60,7 +60,10 @@ class Limits(NamedTuple):
 
     @property
     def caveats(self) -> list[str]:
-        cut = f"A marker's term was cut to {self.capped_part:.0%}, or it would fill `elevated`, at which it is capped."
+        cut = (
+            "For this site, the term of CRP or any marker that stops at `elevated` was cut to "
+            f"{self.capped_part:.0%}, or it would fill that level."
+        )
         return [cut] if self.capped_part < 1 else []
 
 

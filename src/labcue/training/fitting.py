@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from labcue.connectors.cohort.workers import Progress
+from labcue.errors import InputError
 from labcue.training import metrics
 from labcue.training.arrays import Floats, Ints, Mask
 from labcue.training.blanking import with_blanked_copies
@@ -93,9 +94,10 @@ class Data:
         return Rows(narrowed(x), y, weights, directions, seed, self.ratios(options))
 
     def ratios(self, options: Options) -> tuple[tuple[int, ...], ...]:
-        return tuple(
-            tuple(map(self.columns.index, names)) for names in options.ratios if set(names) <= set(self.columns)
-        )
+        usable = [names for names in options.ratios if set(names) <= set(self.columns)]
+        if zero := next((name for names in usable for name in names[1:] if (self.column(name) == 0).any()), None):
+            raise InputError(f"fitting.ratios: {zero} can be 0, so nothing can be divided by it")
+        return tuple(tuple(map(self.columns.index, names)) for names in usable)
 
 
 class Predictor(Protocol):

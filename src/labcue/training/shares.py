@@ -7,8 +7,8 @@ from pydantic import BeforeValidator, Field
 
 
 def _share(text: object) -> object:
-    if not (isinstance(text, str) and re.fullmatch(r"\d+(\.\d+)? ?%", text)):
-        raise ValueError('must be a percentage in quotes, such as "5%"')
+    if not (isinstance(text, str) and re.fullmatch(r"\d\d?(\.\d+)? ?%", text)):
+        raise ValueError('must be a percentage in quotes below 100, such as "5%"')
     return float(text[:-1]) / 100
 
 

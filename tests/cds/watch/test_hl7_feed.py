@@ -78,7 +78,13 @@ def test_a_later_message_changes_the_alert_at_once(feed, message, status):
 def test_an_alert_comes_back_when_its_patients_death_is_taken_back(feed):
     after(feed, HIGH)
     assert after(feed, adt("A03", pv1(f36="20"), hours=0.5)) == after(feed) == [("100", "potassium-high", "closed")]
-    assert after(feed, adt("A13", pv1(), hours=0)) == [("100", "potassium-high", "escalated")]
+    assert after(feed, adt("A13", pv1(), hours=0)) == [("100", "potassium-high", "raised")]
+
+
+def test_a_critical_result_after_a_death_in_error_is_no_closed_alert(feed):
+    after(feed, oru(obx("potassium", 7.1), hours=5))
+    after(feed, adt("A08", hours=4, person=pid(f30="Y")))
+    assert after(feed, oru(obx("potassium", 7.0)))[0][2] in ("raised", "escalated")
 
 
 def test_a_result_that_was_loaded_as_history_raises_its_alert_when_it_is_sent(database, feed):
@@ -288,6 +294,13 @@ def test_a_patient_who_reaches_the_server_after_the_feed_gets_no_second_alert(bo
 def test_two_alerts_of_one_result_become_one_when_their_records_are_joined(feed):
     after(feed, HIGH, oru(obx("potassium", 7.1), order="A1", person=pid("7")))
     assert sorted(status for *_, status in after(feed, adt("A40", "MRG|7", hours=0))) == ["closed", "raised"]
+
+
+def test_a_dismissal_under_one_record_does_not_close_the_open_alert_of_the_other(feed):
+    after(feed, oru(obx("potassium", 7.1), order="A1", person=pid("7")))
+    feed.answer("dismissed")
+    after(feed, HIGH)
+    assert sorted(status for *_, status in after(feed, adt("A40", "MRG|7", hours=0))) == ["dismissed", "raised"]
 
 
 def test_with_a_feed_alone_no_servers_patient_ids_are_taken_for_ours():

@@ -9,6 +9,7 @@ from benchmarks import real_cohorts
 from labcue.training.validation.small_cells import too_small_to_judge, too_small_to_name
 from tests.support.commands import scores, synthetic_counts, validated, written
 from tests.support.outside import ROOT, shared
+from tests.support.printing import lost_in_print
 
 KEYS = {"rows", "scored", "events", "auroc", "auroc_ci", "auprc", "brier", "calibration_slope", "observed_expected"}
 
@@ -57,7 +58,17 @@ def test_abstaining_on_the_cases_spoils_the_report():
 
 
 def test_the_headline_says_when_a_baseline_is_better():
-    assert "worse than WBC alone" in validated(synthetic_counts()[0])["verdict"]["headline"]
+    rng = np.random.default_rng(1)
+    sepsis = (rng.random(1500) < 0.2).astype(int)
+    table, _ = synthetic_counts(
+        sepsis=sepsis,
+        **{"mcv [fL]": rng.normal(89 - 7 * sepsis, 4).round(), "wbc [10*9/L]": rng.normal(9 + 2 * sepsis, 2).round(1)},
+    )
+    found = validated(table)
+    verdict, [rival] = found["verdict"], [one for one in found["baselines"] if one["name"] == "MCV"]
+    [added] = [one["text"] for one in verdict["findings"] if one["topic"] == "Added value"]
+    assert ("worse than MCV alone" in verdict["headline"], verdict["answer"], verdict["counts"]) == (True, "no", False)
+    assert f"against {rival['auroc']:.2f}" in added
 
 
 def test_no_step_of_the_roc_curve_is_a_few_patients():
@@ -88,12 +99,24 @@ def test_the_page_names_no_patient_keeps_text_as_text_and_needs_nothing_else(bro
     browser_page.set_content(Path("report/report.html").read_text())
     assert (
         browser_page.get_by_text("<script>alert(1)</script>").count()
-        == browser_page.get_by_text("<b>Ours</b>").count()
+        > browser_page.get_by_text("<b>Ours</b>").count()
         == 1
     )
     assert (requests, browser_page.locator("figure svg").count()) == ([], 4)
     verdict = browser_page.locator(".findings").bounding_box()
     assert verdict["y"] + verdict["height"] < browser_page.viewport_size["height"]
+
+
+def test_every_column_of_a_report_reaches_the_paper(browser_page):
+    rng = np.random.default_rng(0)
+    sepsis = synthetic_counts(4000)[1]
+    more = {
+        "follow_up [hours]": np.where(sepsis, rng.uniform(1, 6, 4000).round(1), 6),
+        "site": ["Cardiothoracic surgery", "North"] * 2000,
+    }
+    validated(synthetic_counts(4000, **more)[0], "--by", "site")
+    assert lost_in_print(browser_page, "report/report.html") == []
+    assert browser_page.get_by_role("columnheader", name="Median lead time").count() == 1
 
 
 def test_a_small_cell_cannot_be_worked_out_from_the_others():

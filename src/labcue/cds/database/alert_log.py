@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
 
 from labcue.cds.database import message_log
 from labcue.cds.database.schema import alerts, audit, events, patients
-from labcue.clinical.alerts import LONGEST_EPISODE_GAP, OPEN, UNSEEN, Status
+from labcue.clinical.alerts import BEFORE_DEATH, LONGEST_EPISODE_GAP, OPEN, UNSEEN, Status
 from labcue.json_object import Json
 from labcue.services.record import instant
 
@@ -28,9 +28,18 @@ def change(connection: Connection, id: object, *, only_from: Collection[Status] 
     return connection.execute(update(alerts).where(*conditions).values(values)).rowcount == 1
 
 
-def close_all(connection: Connection, patient: str) -> list[UUID]:
-    query = update(alerts).where(alerts.c.patient == patient, alerts.c.status.in_(OPEN)).values(status=Status.CLOSED)
-    return list(connection.scalars(query.returning(alerts.c.id)))
+def close_at_death(connection: Connection, patient: str, now: datetime) -> None:
+    for alert in connection.execute(select(alerts).where(alerts.c.patient == patient, alerts.c.status.in_(OPEN))).all():
+        change(connection, alert.id, status=Status.CLOSED, body=alert.body | {BEFORE_DEATH: alert.status})
+        announce(connection, alert.id, Status.CLOSED, now, reason="the patient has died")
+
+
+def reopen_after_false_death(connection: Connection, patient: str, now: datetime) -> None:
+    for alert in connection.execute(select(alerts).where(alerts.c.patient == patient)).all():
+        if status := (body := dict(alert.body)).pop(BEFORE_DEATH, None):
+            change(connection, alert.id, status=status, body=body)
+            event = Status.ESCALATED if status in UNSEEN else status
+            announce(connection, alert.id, event, now, reason="the death was entered in error")
 
 
 def unsilence(connection: Connection, id: object) -> bool:
@@ -66,10 +75,10 @@ def last_event(connection: Connection, id: UUID) -> Json:
 def add_event(connection: Connection, id: object, event: str, now: datetime, **detail: Any) -> Json:
     """Adds an event to an alert's history, and returns the message that tells of it."""
     alert = connection.execute(update(alerts).where(alerts.c.id == id).values(changed=now).returning(alerts)).one()
-    connection.execute(
-        insert(events).values(alert=id, time=now, event=event, detail={"level": alert.body["level"], **detail})
-    )
     label = connection.scalar(select(patients.c.label).where(patients.c.id == alert.patient)) or {}
+    # The patient will move on, and monitoring counts the alert where it was raised.
+    stored = {"level": alert.body["level"], **({"unit": label.get("unit")} if event == Status.RAISED else {}), **detail}
+    connection.execute(insert(events).values(alert=id, time=now, event=event, detail=stored))
     summary = alert.body["summary"]
     if event not in UNSEEN:
         # A pager may show nothing but the summary.

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, bindparam, case, delete, exists, func, o
 
 from labcue.cds.database.schema import alerts, feed, hl7_holders, patients, reviews, seen
 from labcue.cds.database.store import inserter, upsert
-from labcue.clinical.alerts import Alert, Status
+from labcue.clinical.alerts import BEFORE_DEATH, Alert, Status
 from labcue.clinical.results import ALWAYS
 from labcue.json_object import Json
 
@@ -180,7 +180,17 @@ def take_due(
             found[row.merged_into].related.append(row.id)
         for row in connection.execute(_ALERTS, {"ids": ids}):
             shown = datetime.fromisoformat(row.body["drawn"]), tuple(row.body["sources"]), row.body.get("grades")
-            alert = Alert(row.id, Status(row.status), row.rank, row.first, row.last, *shown, row.body.get("version"))
+            alert = Alert(
+                row.id,
+                Status(row.status),
+                row.rank,
+                row.first,
+                row.last,
+                *shown,
+                row.body.get("version"),
+                row.changed,
+                BEFORE_DEATH in row.body,
+            )
             found[row.patient].alerts.setdefault((row.service, row.rule), []).append(alert)
     return list(found.values())
 

@@ -18,6 +18,7 @@ from labcue.cds.database.schema import (
     hl7_refusals,
     outbox,
     patients,
+    scores,
     seen,
     shadow_scores,
     stray_feedback,
@@ -50,7 +51,7 @@ def old_alerts(before: datetime, channels: Collection[str]) -> OldRows:
     return {
         alerts: (alerts.c.changed < before) & ~alert_log.is_open() & ~unsent & is_over,
         patients: (patients.c.touched < before) & patients.c.waiting.is_(None) & ~has_alert,
-        **{table: table.c.time < before for table in (shadow_scores, audit)},
+        **{table: table.c.time < before for table in (scores, shadow_scores, audit)},
     }
 
 

@@ -297,6 +297,24 @@ shadow_scores = Table(
     Column("shadow", JSON, nullable=False),
 )
 
+# What a model said in the watcher, for monitoring. A hook's answer is in `calls`.
+scores = Table(
+    "scores",
+    metadata,
+    Column("service", Text, primary_key=True),
+    Column("patient", Text, primary_key=True),
+    # When its newest input became known. Without an input, and in a sweep, the start of the day.
+    Column("at", Instant, primary_key=True),
+    Column("status", Text, primary_key=True),
+    Column("time", Instant, nullable=False, index=True),
+    Column("version", Text, nullable=False),
+    Column("reason_code", Text),
+    Column("risk", Float),
+    Column("level", Text),
+    Column("unit", Text),
+    Column("silent", Boolean, nullable=False),
+)
+
 # Who is signed in to the pages.
 sessions = Table(
     "sessions",

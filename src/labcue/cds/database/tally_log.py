@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, delete, func, select
 
-from labcue.cds.database.schema import tallies, unknown_tests
+from labcue.cds.database.schema import tallies
 from labcue.cds.database.store import upsert
 
 
@@ -31,6 +31,5 @@ def forget_analytes(connection: Connection, analytes: Collection[str]) -> None:
     connection.execute(delete(tallies).where(tallies.c.analyte.in_(analytes)))
 
 
-def forget(connection: Connection, before: datetime) -> None:
-    for table in (tallies, unknown_tests):
-        connection.execute(delete(table).where(table.c.hour < before))
+def forget(connection: Connection, table: Table, before: datetime) -> None:
+    connection.execute(delete(table).where(table.c.hour < before))

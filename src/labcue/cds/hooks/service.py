@@ -79,7 +79,12 @@ class HookService:
 
     async def call(self, request: HookRequest, drafts: Document | None, client: str, now: datetime) -> Json:
         audience = Audience(self._id, client, request.server, request.patient, request.by_clinician)
-        context = {"hookInstance": request.hookInstance, "user": request.user, "encounter": request.context.encounterId}
+        context: Json = {
+            "hookInstance": request.hookInstance,
+            "user": request.user,
+            "encounter": request.context.encounterId,
+        }
+        context |= {"silent": True} if self._is_silent else {}
         call = partial(Call, uuid4(), now, request.hook, audience, context)
         try:
             service, fetcher = await self._fetch(request, drafts, now)

@@ -10,13 +10,13 @@ from functools import partial
 from sqlalchemy import Connection
 
 from labcue.cds import failures
-from labcue.cds.database import alert_log, feed_log, model_log, review_log
+from labcue.cds.database import alert_log, feed_log, model_log, monitoring_log, review_log
 from labcue.cds.database.feed_log import QueuedPatient
 from labcue.cds.database.store import Store
 from labcue.cds.settings import Settings
 from labcue.cds.watch.alert_writer import AlertWriter
 from labcue.cds.watch.reviewer import PatientReview, Reviewer
-from labcue.clinical.alerts import OPEN, Status
+from labcue.clinical.alerts import OPEN
 from labcue.connectors.retries import back_off
 from labcue.errors import FetchError
 
@@ -103,15 +103,22 @@ class ChartQueue:
         now = self._clock()
         if review.replaced and feed_log.merge(connection, queued, review.survivor, review.replaced, now):
             return
+        was_dead = any(alert.was_closed_by_death for its in queued.alerts.values() for alert in its)
+        if was_dead and not (review.patient.has_died or review.unread):
+            # The patient stays in the queue, and is judged again with these alerts open.
+            alert_log.reopen_after_false_death(connection, queued.id, now)
+            return
         if not self._requeue(connection, queued, review):
             return
         feed_log.update_label(connection, queued.id, review.label)
         review_log.save(connection, queued.id, [outcome.review for outcome in review.outcomes.values()], now)
         for service, outcome in review.outcomes.items():
             model_log.add_comparisons(connection, outcome.comparisons if review.is_whole(service) else (), now)
+        scores = [outcome.score for id, outcome in review.outcomes.items() if outcome.score and review.is_whole(id)]
+        monitoring_log.add_scores(connection, queued.id, scores, review.label.get("unit"), now)
         AlertWriter(connection, self._settings, review, now).write()
-        for id in alert_log.close_all(connection, queued.id) if review.patient.has_died else ():
-            alert_log.announce(connection, id, Status.CLOSED, now, reason="the patient has died")
+        if review.patient.has_died:
+            alert_log.close_at_death(connection, queued.id, now)
 
     def _requeue(self, connection: Connection, queued: QueuedPatient, review: PatientReview) -> bool:
         """Sets when the chart is read next. Returns False if another watcher has read it in the meantime."""

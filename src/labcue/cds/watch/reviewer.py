@@ -9,6 +9,7 @@ from labcue.cds import failures
 from labcue.cds.catalog import Catalog, Era
 from labcue.cds.database.feed_log import QueuedPatient
 from labcue.cds.database.model_log import Comparison
+from labcue.cds.database.monitoring_log import score_of
 from labcue.cds.database.review_log import Review
 from labcue.cds.monitoring import metrics
 from labcue.cds.settings import Settings
@@ -49,6 +50,8 @@ class Outcome(NamedTuple):
     has_news: bool
     # Why a part of the service did not run.
     failure: str | None
+    # What its model said, for monitoring.
+    score: Json | None
 
 
 @dataclass
@@ -184,9 +187,13 @@ class Reviewer:
         changes = [] if chart.person.died == ALWAYS else list(rules.changes(queued.alerts, queued.news_from))
         notice = service.notice(Snapshot(chart, now, plan.needs_of([id])))
         body: Json = {}
-        comparisons = []
+        comparisons, score = [], None
         if plan.is_enough_for(id, service.needs):
-            body["assessment"] = record(service, service.assess(service.snapshot(chart, now), explain=False))
+            body["assessment"] = record(
+                service, assessment := service.assess(service.snapshot(chart, now), explain=False)
+            )
+            if service.bundle and queued.waiting:
+                score = score_of(service, assessment, is_silent=id in self.silent)
             if shadow := self._catalog.shadows.get(id):
                 times = {moment.at for timeline in rules.timelines for moment in timeline.signals.values()}
                 snapshots = [service.snapshot(chart, at) for at in sorted(times) if at >= shadow.start]
@@ -196,4 +203,4 @@ class Reviewer:
         listed = None if id in self.silent or rules.failure else notice
         review = Review(id, "poll", 1 if listed else 0, listed, body)
         has_news = rules.has_signal or bool(notice) or rules.needs_whole_chart(queued.news_from)
-        return Outcome(changes, review, comparisons, has_news, rules.failure)
+        return Outcome(changes, review, comparisons, has_news, rules.failure, score)

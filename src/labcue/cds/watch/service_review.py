@@ -1,8 +1,7 @@
 """One service's rules, run over one patient's timeline: what must change in their alerts."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from functools import partial
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -10,9 +9,9 @@ from labcue.cds.catalog import Era
 from labcue.cds.watch.alert_body import alert_body, draw
 from labcue.cds.watch.reading_plan import HISTORY
 from labcue.clinical import alerts
-from labcue.clinical.alerts import Alert, Change, Signal
+from labcue.clinical.alerts import Alert, Change, Signal, Status
 from labcue.clinical.chart import Chart
-from labcue.clinical.results import Fault, Result, SetAside
+from labcue.clinical.results import ALWAYS, Fault, Result, SetAside
 from labcue.json_object import Json
 from labcue.services.alert_rule import AlertRule
 from labcue.services.score_alerts import ScoreRule
@@ -65,8 +64,8 @@ class ServiceReview:
             standing = [
                 _widened_to_its_draw(a, self._chart) for a in stored.get((self.service.id, timeline.rule.id), [])
             ]
-            for change in self._changes_of(timeline, standing, news_from or self._now - DAY):
-                if not (change.alert and change.takes_back and self._is_of_a_lost_model(change.alert, timeline.rule)):
+            for change in self._changes_of(timeline, standing, since := news_from or self._now - DAY):
+                if not self._is_only_another_models_view(change, timeline.rule, since):
                     yield self._described(change, timeline)
 
     def _described(self, change: Change, timeline: Timeline) -> AlertChange:
@@ -83,30 +82,38 @@ class ServiceReview:
         return AlertChange(self.service.id, timeline.rule, change, body, is_muted, newest, later)
 
     def _changes_of(self, timeline: Timeline, standing: list[Alert], news_from: datetime) -> list[Change]:
-        now, has_died = self._now, self._chart.person.died is not None
-        changes_for = partial(
-            alerts.changes, alerts=standing, news_from=news_from, seen_from=now - HISTORY, now=now, has_died=has_died
-        )
-        changes = list(changes_for(timeline.episodes()))
+        span = {"news_from": news_from, "seen_from": self._now - HISTORY, "now": self._now}
+        changes = list(alerts.changes(timeline.episodes(), standing, **span))
         if doubted := [change.alert for change in changes if change.alert and change.takes_back]:
             timeline.uphold(doubted)
-            return list(changes_for(timeline.episodes()))
+            return list(alerts.changes(timeline.episodes(), standing, **span))
         return changes
 
+    def _is_only_another_models_view(self, change: Change, rule: AlertRule, news_from: datetime) -> bool:
+        """No model judges anew the alerts of one that is gone, as after an upgrade. Only results change them."""
+        alert, episode, event, _ = change
+        if alert is None or not isinstance(rule, ScoreRule):
+            return False
+        is_replaced = all(era.service.version != alert.version for era in self._eras) and self._stands_as_it_was(alert)
+        if change.takes_back:
+            return is_replaced or self._is_of_a_lost_model(alert, rule)
+        is_old = episode is not None and all(signal.known < news_from for signal in episode.signals)
+        return is_replaced and is_old and event == Status.ESCALATED
+
+    def _stands_as_it_was(self, alert: Alert) -> bool:
+        """Whether none of its results has been retracted or corrected since."""
+        standing = {result.source for result in chain.from_iterable(self._chart.results.values())}
+        return all(
+            source in standing and self._corrected.get(source, ALWAYS) <= (alert.changed or ALWAYS)
+            for source in alert.sources
+        )
+
     def _is_of_a_lost_model(self, alert: Alert, rule: AlertRule) -> bool:
-        """No model withdraws or lowers the alerts of one that is gone, as after an upgrade. Only their results can."""
-        is_replaced = isinstance(rule, ScoreRule) and all(era.service.version != alert.version for era in self._eras)
-        if is_replaced and _stand_as_they_were(alert.sources, self._chart, self._corrected):
-            return True
+        """A stand-in for a model that can no longer be loaded may not withdraw or lower that model's alerts."""
         return any(
             era.is_stand_in and alert.first < following.start and alert.last + rule.timing.stands_for >= era.start
             for era, following in pairwise(self._eras)
         )
-
-
-def _stand_as_they_were(sources: Collection[str], chart: Chart, corrected: Collection[str]) -> bool:
-    standing = {result.source for result in chain.from_iterable(chart.results.values())}
-    return all(source in standing and source not in corrected for source in sources)
 
 
 def _widened_to_its_draw(alert: Alert, chart: Chart) -> Alert:

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from labcue.cds import failures
 from labcue.cds.catalog import Catalog
-from labcue.cds.database import feed_log, model_log, review_log
+from labcue.cds.database import feed_log, model_log, monitoring_log, review_log
 from labcue.cds.database.review_log import Review
 from labcue.cds.database.store import Store
 from labcue.cds.monitoring import metrics
@@ -115,6 +115,15 @@ class Sweep:
         if shadow := self._catalog.shadows.get(service.id):
             both = compare(service, [assessment], shadow.service, "sweep")
             await self._store.run(partial(model_log.add_comparisons, found=both, now=now))
+        if service.bundle:
+            score = monitoring_log.score_of(
+                service, assessment, is_silent=self._settings.is_silent(service.id), is_sweep=True
+            )
+            await self._store.run(
+                lambda db: monitoring_log.add_scores(
+                    db, chart.patient, [score], fetched.label.get("unit"), self._clock()
+                )
+            )
         body: Json = {"assessment": record(service, assessment)}
         metrics.count_assessment(service.id, "sweep", assessment.status, body["assessment"]["reason_code"])
         summary = " ".join(card.summary for card in service.cards(assessment, Viewer()))

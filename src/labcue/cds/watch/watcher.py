@@ -19,6 +19,7 @@ from sqlalchemy import Connection
 from labcue.cds import failures, jobs
 from labcue.cds.catalog import Catalog
 from labcue.cds.database import alert_log, feed_log, message_log, purging, tally_log
+from labcue.cds.database.schema import tallies, unknown_tests
 from labcue.cds.database.store import Store
 from labcue.cds.jobs import Job
 from labcue.cds.monitoring import blind_spots
@@ -44,6 +45,8 @@ log = logging.getLogger(__name__)
 # A result is remembered for longer than any window shows it, so that none is handled twice.
 REMEMBER = timedelta(days=5)
 REFUSALS_KEPT_DAYS = 30
+# The hourly counts of results, from which monitoring tells drift.
+COUNTS_KEPT = timedelta(days=400)
 # How often the counts are searched for blind spots.
 LOOK_EVERY = timedelta(minutes=5)
 # Work that was queued further ahead than this would wait for the clock to get there again.
@@ -242,7 +245,8 @@ class Watcher:
         now = self._clock()
         await self.store.run(partial(alert_log.close_stale, now=now))
         await purging.purge(self.store.run, purging.old_fingerprints(now - REMEMBER))
-        await self.store.run(partial(tally_log.forget, before=now - blind_spots.HISTORY))
+        for table, kept in ((tallies, COUNTS_KEPT), (unknown_tests, blind_spots.HISTORY)):
+            await self.store.run(partial(tally_log.forget, table=table, before=now - kept))
         days = self._settings.database.retention_days
         await purging.purge(self.store.run, purging.old_refusals(now - timedelta(min(days or inf, REFUSALS_KEPT_DAYS))))
         if days:

@@ -12,7 +12,7 @@ from labcue.cli.commands.options import ColumnsFile, Config, train_extra
 from labcue.cli.output import terminal
 from labcue.cli.output.model_card import model_card
 from labcue.errors import InputError, SettingsError, describe
-from labcue.model_store.bundle import load_bundle, require_free
+from labcue.model_store.bundle import LONGEST_OUTCOME, load_bundle, require_free
 
 
 def index(
@@ -93,6 +93,7 @@ def index(
         cohort_options.CohortOptions(columns=columns),
         settings,
         grading=grade,
+        declared=recipe.outcome[:LONGEST_OUTCOME],
     )
     with output_folder(out) as draft, job.running() as cohort:
         findings = run.build(cohort, recipe, builder, draft, title=title, seed=seed, more={"index": builder.figures})

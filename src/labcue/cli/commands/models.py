@@ -42,7 +42,7 @@ def models(context: typer.Context, config: Config = None) -> None:
             rows.append((service, bundle.manifest.version, "", "", "", "promoted, and cannot be loaded"))
             continue
         manifest, local, shadow = bundle.manifest, bundle.validation, catalog.shadows.get(service)
-        auroc = next((f"{e.metrics['auroc'].value:.3f}" for e in manifest.performance if "auroc" in e.metrics), "")
+        auroc = f"{manifest.auroc.value:.3f}" if manifest.auroc else ""
         here = f"{local.month}, AUROC {local.auroc:.3f}" if local else "no"
         origin = "promoted" if catalog.depths[service] else bundle.path
         rows.append((service, manifest.version, auroc, here, shadow.service.version if shadow else "", origin))

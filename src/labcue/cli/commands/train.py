@@ -15,7 +15,7 @@ from labcue.cli.commands.options import Config, train_extra
 from labcue.cli.output import terminal
 from labcue.cli.output.model_card import model_card
 from labcue.errors import SettingsError
-from labcue.model_store.bundle import load_bundle, require_free
+from labcue.model_store.bundle import LONGEST_OUTCOME, load_bundle, require_free
 
 BUNDLED = ("sepsis", "kidney", "mortality")
 
@@ -47,6 +47,7 @@ def train(
         return _from_public_files(recipe, data, out, seed)
     if data or not (inputs and outcome):
         raise SettingsError(f"give INPUT and --outcome; or, to make {', '.join(BUNDLED)} again, --data alone")
+    from labcue.cli.choices import model_in_use
     from labcue.cli.output.files import output_folder
 
     with train_extra():
@@ -62,10 +63,17 @@ def train(
         method = partial(wrapping.measured, wrapping.wrapped(onnx, own))
     elif wrong := [name for name, spec in own.inputs.items() if spec.unit or spec.missing is not None]:
         raise SettingsError(f"inputs.{wrong[0]}: `unit` and `missing` are for a model that is wrapped with --onnx")
-    job = cohort_options.job_for(bundling.unfitted(own), inputs, outcome, options, settings)
+    unfitted = bundling.unfitted(own)
+    # A recipe that is based on one of ours inherits an outcome, which the user's column need not be.
+    asked = {
+        "declared": None if own.based_on else own.outcome[:LONGEST_OUTCOME],
+        "in_use": model_in_use(unfitted.manifest, settings),
+    }
+    job = cohort_options.job_for(unfitted, inputs, outcome, options, settings, **asked)
     with output_folder(out) as draft, job.running() as cohort:
         findings = run.build(cohort, own, method, draft, title=options.title, seed=seed, fits=not onnx)
         (draft / "model-card.md").write_text(model_card(load_bundle(draft).manifest), "utf-8")
+    cohort_options.write_rows(findings, options.rows)
     cohort_options.show(findings, out)
     return cohort_options.say_how_to_serve(out)
 

@@ -1,18 +1,32 @@
 """labcue validate, and labcue recalibrate"""
 
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from labcue.cds.settings import load_settings
-from labcue.cli.commands.cohort_options import CohortOptions, Model, Outcome, job_for, show, span, with_cohort_options
+from labcue.cds.settings import Settings, load_settings
+from labcue.cli.commands.cohort_options import (
+    CohortOptions,
+    Model,
+    Outcome,
+    job_for,
+    say_how_to_serve,
+    show,
+    span,
+    with_cohort_options,
+    write_rows,
+)
 from labcue.cli.commands.options import Config, Inputs, train_extra
 from labcue.cli.output import terminal
 from labcue.errors import SettingsError
-from labcue.model_store.bundle import require_free, save_bundle
+from labcue.model_store.bundle import MANIFEST, require_free, save_bundle
+
+if TYPE_CHECKING:
+    from labcue.training.validation.job import Findings
 
 
 @with_cohort_options
@@ -30,23 +44,43 @@ def validate(
     options: CohortOptions,
 ) -> None:
     """Measure a model on your own cohort, and write a report."""
-    settings = load_settings(config)
-    from labcue.cli.choices import find_bundle
+    show(validated(inputs, model, outcome, out, horizon, options, load_settings(config)), out)
+
+
+def validated(
+    inputs: list[Path],
+    model: str,
+    outcome: str,
+    out: Path | None,
+    horizon: str | None,
+    options: CohortOptions,
+    settings: Settings,
+) -> "Findings":
+    from labcue.cli.choices import find_bundle, model_in_use
     from labcue.cli.output.files import output_folder
 
     with train_extra():
         from labcue.training.validation.question import KFRE_YEARS
         from labcue.training.validation.report import write_report
+    if out and (out / MANIFEST).exists():
+        raise SettingsError(f"--out {out} holds a bundle, whose own report would be lost; give another folder")
     bundle = find_bundle("kidney" if model == "kfre" else model, settings)
-    asked: dict[str, Any] = {"is_kfre": True, "horizon": max(KFRE_YEARS)} if model == "kfre" else {}
+    asked: dict[str, Any] = (
+        {"is_kfre": True, "horizon": max(KFRE_YEARS)}
+        if model == "kfre"
+        else {"in_use": model_in_use(bundle.manifest, settings)}
+    )
     asked |= {"horizon": span(horizon, "--horizon")} if horizon else {}
     if model == "kfre" and asked["horizon"] not in KFRE_YEARS:
         raise SettingsError("--horizon must be 2y or 5y for KFRE")
     job = job_for(bundle, inputs, outcome, options, settings, **asked)
 
-    with output_folder(out) as draft, job.running() as run:
-        write_report((findings := run(job.question)).metrics, options.title, draft)
-    show(findings, out)
+    with output_folder(out) if out else nullcontext() as draft, job.running() as run:
+        findings = run(job.question)
+        if draft:
+            write_report(findings.metrics, options.title, draft)
+    write_rows(findings, options.rows)
+    return findings
 
 
 @with_cohort_options
@@ -79,6 +113,7 @@ def recalibrate(
         manifest, onnx, before = run.recalibrated(job.question, shares)
         findings = run(replace(job.question, bundle=save_bundle(draft, manifest, onnx), half="held out"))
         write_report(findings.metrics, options.title, draft)
+    write_rows(findings, options.rows)
     show(findings, out)
     rows = [
         (
@@ -88,7 +123,7 @@ def recalibrate(
         for key in ("observed_expected", "calibration_slope", "ici", "brier")
     ]
     terminal.console().print(terminal.table(["Held-out patients", "Before", "After"], rows))
-    typer.echo(f"Wrote version {manifest.version}. To use it: labcue models promote {out}")
+    say_how_to_serve(out)
 
 
 def _share(text: str, levels: list[str]) -> tuple[str, float]:

@@ -95,7 +95,7 @@ def _estimate(estimate: Estimate | None, style: str) -> str:
     if estimate is None:
         return ""
     if not (estimate.value or estimate.ci):
-        return "too few"
+        return "withheld"
     interval = f" ({estimate.ci[0]:{style}}–{estimate.ci[1]:{style}})" if estimate.ci else ""
     return f"{estimate.value:{style}}{interval}"
 

@@ -60,8 +60,12 @@ def _flat(service: Service, assessment: Assessment, line: int | None) -> list[An
 def _write_csv(rows: Iterable[list[Any]], out: TextIO) -> None:
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(FLAT)
-    # An id that starts like a formula gets a leading quote, or a spreadsheet would execute it.
-    writer.writerows([f"'{id}" if id.lstrip().startswith(tuple("=+-@")) else id, *rest] for id, *rest in rows)
+    writer.writerows([as_cell(id), *rest] for id, *rest in rows)
+
+
+def as_cell(text: str) -> str:
+    """A text that starts like a formula gets a leading quote, or a spreadsheet would execute it."""
+    return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) else text
 
 
 def _write_parquet(rows: Iterator[list[Any]], out: TextIO) -> None:

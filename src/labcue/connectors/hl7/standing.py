@@ -71,6 +71,8 @@ def _results(order: tuple[str, str], reports: list[Report], zone: tzinfo | None)
             _cancel(report, tests.values())
             continue
         draws, drawn = tests[report.test], seconds(report.observation["effectiveDateTime"], zone)
+        if report.status in UNRESULTED and drawn in draws and draws[drawn].observation["status"] != PENDING:
+            continue
         if (earlier := _earlier_draw(report, drawn, draws)) is None:
             id = OF_AN_OBX + short_hash(*order, report.test, drawn)
             draws[drawn] = _Result(report.order, report.service, report.observation | {"id": id})
@@ -81,11 +83,14 @@ def _results(order: tuple[str, str], reports: list[Report], zone: tzinfo | None)
 
 
 def _in_order(reports: list[Report], *, is_dated: bool) -> list[Report]:
-    """Whatever a wrong clock says, a correction comes after the first final report of its test."""
+    """Whatever a wrong clock says, a correction comes after the first final report of its test.
+
+    What is still pending comes last, and fills only the draws that have no result.
+    """
 
     def place(report: Report) -> tuple[bool, float, bool, float, bool]:
         time = report.reported if is_dated else report.sent
-        return report.status not in UNRESULTED, time, report.status != PRELIMINARY, report.sent, report.is_revision
+        return report.status in UNRESULTED, time, report.status != PRELIMINARY, report.sent, report.is_revision
 
     first_final = {r.test: place(r) for r in sorted(reports, key=place, reverse=True) if r.status == FINAL}
     return sorted(
@@ -114,13 +119,13 @@ def _earlier_draw(report: Report, drawn: float, draws: Draws) -> float | None:
     """The result of which this is a new version. Some senders use one order's number for many draws."""
     if drawn in draws:
         return drawn
-    if not report.order or len(draws) != 1:
+    if not report.order or len(draws) != 1 or report.status in UNRESULTED:
         return None
     [(earlier, result)] = draws.items()
     is_near, takes_back = abs(drawn - earlier) <= MOST_MOVED, report.status in (CORRECTED, RETRACTED)
     is_same = (
         not (drawn and earlier)
-        or (is_near and result.observation["status"] in (PRELIMINARY, *UNRESULTED) and report.status != CANCELLED)
+        or (is_near and result.observation["status"] == PRELIMINARY and report.status != CANCELLED)
         or (takes_back and (is_near or _has_same_value(result.observation, report.observation)))
     )
     return earlier if is_same else None

@@ -38,6 +38,12 @@ def reasons(assessment: Assessment) -> str | None:
     return f"It rests most on {listing(names)}." if names else None
 
 
+def trends(assessment: ModelAssessment) -> str | None:
+    values = assessment.selected.values
+    found = [f"{label(name)} {values[name]:.3g}" for name in assessment.manifest.trends if name in values]
+    return f"Trends, in labcue's units: {listing(found)}." if found else None
+
+
 def refusal(assessment: Assessment) -> str:
     """Why the model gave no risk, with its inputs under the names that a clinician knows."""
     return in_plain_words(assessment.selected.refusal.reason if assessment.selected.refusal else "")
@@ -128,4 +134,5 @@ def provenance(assessment: ModelAssessment, *, by_rule: bool = False) -> str:
     if (local := assessment.bundle.validation) is None or by_rule:
         return f"*{origin}. Not validated at this site.*"
     found = f"{local.month}, {local.patients:,} patients, AUROC {local.auroc:.2f}"
-    return f"*{origin}, validated here ({found}){f', where {local.caveat}' if local.caveat else ''}.*"
+    against = f" against {as_text(local.outcome)}" if local.outcome else ""
+    return f"*{origin}, validated here{against} ({found}){f', where {local.caveat}' if local.caveat else ''}.*"

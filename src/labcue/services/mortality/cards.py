@@ -16,8 +16,8 @@ TOO_LOW = "A model found this. Its figure is not given, as it is far too low in 
 
 
 def is_too_low(assessment: ModelAssessment[MortalityFindings]) -> bool:
-    """A model whose card has the heart failure clinics of MUSIC learned from NHANES. A site's own did not."""
-    return assessment.findings.has_heart_failure and any(e.name == "music" for e in assessment.manifest.performance)
+    """The heart failure that people report to NHANES is milder than a clinic's. A site's own model knows its own."""
+    return assessment.findings.has_heart_failure and assessment.manifest.training.data.startswith("NHANES")
 
 
 def mortality_cards(assessment: ModelAssessment[MortalityFindings]) -> list[Card]:
@@ -55,7 +55,10 @@ def mortality_cards(assessment: ModelAssessment[MortalityFindings]) -> list[Card
 
 
 def background(assessment: ModelAssessment[MortalityFindings]) -> list[str]:
-    sentences, values, findings = [], assessment.selected.values, assessment.findings
+    sentences = (
+        ["The model's figure is far too low in heart failure."] if assessment.score and is_too_low(assessment) else []
+    )
+    values, findings = assessment.selected.values, assessment.findings
     if findings.conditions is not None:
         names = listing([charlson.CHARLSON[name][0] for name in findings.conditions])
         since = f", by the diagnoses of {duration(span)}" if (span := assessment.manifest.lookback) else ""

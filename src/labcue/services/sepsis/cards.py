@@ -31,6 +31,7 @@ def sepsis_card(assessment: ModelAssessment[SepsisFindings], zone: tzinfo) -> Ca
     detail = paragraphs(
         lead("Look for infection and organ dysfunction.", tests and f"Consider {tests}.", *why),
         evidence.values_table([*scored, *found], zone, dict.fromkeys(selected.newer, "newer than the scored count")),
+        evidence.trends(assessment) if score else None,
         section("Note", _blood_cancer(findings) if score else None, *evidence.caveats(assessment)),
         evidence.provenance(assessment, by_rule=not score),
     )

@@ -7,7 +7,7 @@ from labcue.model_store.prediction import Prediction
 from labcue.services.assessment import ModelAssessment
 from labcue.services.cards import evidence
 from labcue.services.cards.card import Card, Course, as_text, lead, paragraphs, section, shortened, topic_of
-from labcue.services.cards.wording import percent
+from labcue.services.cards.wording import capitalised, percent
 from labcue.services.model_service import Ruling
 from labcue.services.score_alerts import ScoreAlerts
 from labcue.services.service import Setup, Viewer
@@ -29,7 +29,7 @@ class SiteModel(ScoreAlerts[None]):
     def alert_card(self, assessment: ModelAssessment[None]) -> Card:
         manifest, score = assessment.manifest, assessment.score
         assert score and score.level
-        risk = percent(score.risk)
+        risk = capitalised(percent(score.risk))
         detail = paragraphs(
             lead(
                 as_text(manifest.advice or ""),
@@ -37,6 +37,7 @@ class SiteModel(ScoreAlerts[None]):
                 evidence.reasons(assessment),
             ),
             evidence.values_table(assessment.selected.results.values(), self.setup.zone),
+            evidence.trends(assessment),
             section("Note", *evidence.caveats(assessment)),
             evidence.provenance(assessment),
         )

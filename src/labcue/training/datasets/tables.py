@@ -36,7 +36,9 @@ def opened(table: pd.DataFrame, bundle: Bundle, progress: Progress, *, with_plac
     with TemporaryDirectory() as folder:
         table.to_parquet(path := Path(folder) / "cohort.parquet", index=False)
         source = Source.of([path], Reading(site, datetime.now(UTC), analytes=analytes))
-        question = Question(bundle, "outcome", horizon, by=(ROW,) if with_places else ())
+        question = Question(
+            bundle, "outcome", horizon, declared=bundle.manifest.outcome, by=(ROW,) if with_places else ()
+        )
         with Job(source, question, None, Workers(progress)).running() as run:
             yield run
 

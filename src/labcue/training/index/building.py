@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from labcue.training.cuts import Cut, limits_of
 from labcue.training.fitting import Data, Split
 from labcue.training.index import sensitivity
 from labcue.training.index.ensemble import KINDS, Ensemble, Options, fit_indices
+from labcue.training.index.formula import Index
 from labcue.training.index.importance import mcc
 from labcue.training.learners.base import Calibrated
 from labcue.training.learners.registry import LEARNERS
@@ -29,6 +30,20 @@ from labcue.training.validation.small_cells import outcome_cells, too_small_to_j
 
 CHOSEN = "the index chosen in each fold"
 HOW = "Five folds by patient. Outliers, scaling, the choice of index and the calibration come from the other folds."
+STATISTICS = (
+    (
+        "Sobol index",
+        "the share of the index's variation that the marker would cause if all varied evenly over their ranges.",
+    ),
+    ("Mean contribution", "how far the marker moves the index from its average, in a typical patient of this cohort."),
+    ("Hoeffding's D", "how closely the index follows the marker, in any shape: 0 is not at all, and 1 is wholly."),
+    ("Condition number", "by how many percent the index changes when the scaled marker changes by one percent."),
+)
+KINDS_IN_WORDS = (
+    "A linear index is a weighted sum of the markers. In one with powers, each marker is first raised to a power. A "
+    "metaheuristic search tries many weights at random, and a deterministic one improves them step by step. By "
+    "importance, the weights are how much a classifier relies on each marker."
+)
 BANDS = ("lowest quarter", "second quarter", "third quarter", "highest quarter")
 
 
@@ -73,11 +88,12 @@ class Builder:
         check_parity(onnx := model.to_onnx(len(data.columns)), model, data.x, np.random.default_rng(self._seed), False)
 
         judged_rows = with_risks(sample, risk, level)
+        judged_rows.rows["fold"] = np.argmax([judged for _, judged in splits], axis=0) + 1
         sections = [
-            self._formula(final, data),
+            *self._formula(final, data),
             self._rivals(judged_rows, data, folds, splits, risk),
             self._vote(judged_rows, data, folds, splits, vote, final),
-            _bands(judged_rows, band),
+            _bands(judged_rows, band, final.fitted.quartiles[:, final.best].tolist()),
         ]
         limits = limits_of(recipe.thresholds, final.predict(data.x), data.y, data.weights)
         learner = f"A biomarker index, {KINDS[final.best]}: {self.figures['formula']}; {self.figures['risk']}. "
@@ -86,7 +102,7 @@ class Builder:
         caveats = ["A marker beyond its range in training counts as the end of that range."]
         return Outcome(onnx, final.predict, limits, judged_rows, learner, HOW, caveats), sections
 
-    def _formula(self, final: Ensemble, data: Data) -> Section:
+    def _formula(self, final: Ensemble, data: Data) -> list[Section]:
         index, model = final.fitted.indices[final.best], final.models[final.best]
         names = [own.column if (own := own_marker(name)) else name for name in data.columns]
         ranges = [[low, low + span] for low, span in zip(index.low.tolist(), index.span.tolist(), strict=True)]
@@ -104,25 +120,46 @@ class Builder:
             [sensitivity.hoeffding(column, index.raw(data.x)) for column in data.x.T],
             sensitivity.condition_numbers(index, data.x),
         ]
+        rows = [[name, *(f"{its[n]:.3f}" for its in figures)] for n, name in enumerate(names)]
+        how = f"The index is {KINDS[final.best]} ({final.fitted.found_by[final.best]}), fitted to all rows but for "
+        how += (
+            f"{final.fitted.outliers} outliers. These figures describe the formula, and are no evidence "
+            "that it is right."
+        )
+        headers = ["Marker", *(name for name, _ in STATISTICS)]
+        parts = Section(
+            "What each marker does", how, headers, rows, notes=[f"{name}: {text}" for name, text in STATISTICS]
+        )
+        return [self._worked_example(index, model, data, names), parts]
+
+    def _worked_example(self, index: Index, model: Calibrated, data: Data, names: list[str]) -> Section:
+        """Its patient is made up, with each marker at its upper quartile."""
+        values = np.array([[float(f"{value:.3g}") for value in np.quantile(data.x, 0.75, axis=0)]])
+        scaled, terms, total = index.scaled(values)[0], index.terms(values)[0], index.raw(values)[0]
         rows = [
             [
                 name,
                 f"{low:.4g} to {high:.4g} {INPUTS[column].unit}".removesuffix(" 1"),
-                *(f"{its[n]:.3f}" for its in figures),
+                f"{values[0, n]:g}",
+                f"{scaled[n]:.3f}",
+                f"{terms[n]:+.3f}",
             ]
-            for n, (name, column, (low, high)) in enumerate(zip(names, data.columns, ranges, strict=True))
+            for n, (name, column, (low, high)) in enumerate(
+                zip(names, data.columns, self.figures["ranges"].values(), strict=True)
+            )
         ]
-        how = f"{self.figures['formula']}; {self.figures['risk']}. Each marker is first scaled to 0..1 over its range. "
-        how += f"It is {KINDS[final.best]} ({final.fitted.found_by[final.best]}), fitted to all rows but for "
-        how += (
-            f"{final.fitted.outliers} outliers. The figures describe the formula, and are no evidence that it is right."
+        how = "First scale each marker to run from 0 to 1 over its range: take away the low end, and divide by the "
+        how += "range's width. A value beyond the range counts as its end. Then put the scaled values into:"
+        result = (
+            f"For this made-up patient, the constant {index.constant:.4g} and the terms add up to an index "
+            f"of {total:.3f}, "
         )
-        return Section(
-            "The formula",
-            how,
-            ["Marker", "Range", "Sobol index", "Mean contribution", "Hoeffding's D", "Condition number"],
-            rows,
+        result += f"which gives a risk of {model.predict(values)[0]:.1%}."
+        headers, formula = (
+            ["Marker", "Range", "Example", "Scaled", "Its term"],
+            [self.figures["formula"], self.figures["risk"]],
         )
+        return Section("The formula", how, headers, rows, notes=[result], formula=formula, is_first=True)
 
     def _rivals(self, sample: Sample, data: Data, folds: list[Ensemble], splits: list[Split], risk: Floats) -> Section:
         risks = {CHOSEN: risk}
@@ -149,6 +186,7 @@ class Builder:
             f"{HOW} An index is worth having only if it beats the rivals.",
             headers,
             rows,
+            notes=[KINDS_IN_WORDS],
         )
 
     def _vote(
@@ -167,7 +205,11 @@ class Builder:
             "mcc": mcc(data.y[voted], vote[voted] == 1, data.weights[voted]),
             "abstained": float((~voted).mean()),
         }
-        how = "Each says yes above its cut, and counts by its Matthews correlation (MCC) on inner folds. Chance is 0. "
+        how = "Each of the five indices says yes above its own cut, and the better ones get more weight in a vote. The "
+        how += (
+            "Matthews correlation (MCC) is how well a yes or no agrees with the outcome: 0 is chance, "
+            "and 1 is perfect. "
+        )
         how += f"The vote abstained on {self.figures['vote']['abstained']:.0%} of the rows."
         return Section("The vote", how, ["", "Weight", "Held-out MCC"], rows)
 
@@ -182,15 +224,19 @@ def _correlation(sample: Sample, flagged: Floats | Mask, counted: Mask | bool) -
     return Figure(float(found[0]), found[1:])
 
 
-def _bands(sample: Sample, band: Floats) -> Section:
+def _bands(sample: Sample, band: Floats, limits: list[float]) -> Section:
     parts = {name: sample.where(band == n) for n, name in enumerate(BANDS) if (band == n).any()}
     hidden = too_small_to_judge({name: outcome_cells(part) for name, part in parts.items()})
+    between = [f"above {low:.4g}, up to {high:.4g}" for low, high in pairwise(limits)]
+    spans = dict(zip(BANDS, [f"up to {limits[0]:.4g}", *between, f"above {limits[-1]:.4g}"], strict=True))
     rows = [
-        [name, "withheld" if name in hidden else shown(part, part.observed(), ".0%")] for name, part in parts.items()
+        [name, spans[name], "withheld" if name in hidden else shown(part, part.observed(), ".0%")]
+        for name, part in parts.items()
     ]
     return Section(
         "Severity bands",
-        "Held-out rows, by the quartiles of the index in training. A band is withheld if it would show a few patients.",
-        ["Band", "With the outcome"],
+        "The limits are the quartiles of the formula above. The shares are of held-out rows, each in the band that "
+        "its own fold's index gave it. A share is withheld if it would show a few patients.",
+        ["Band", "Index", "With the outcome"],
         rows,
     )

@@ -19,6 +19,7 @@ from labcue.training.site import run, training
 from labcue.training.site.bundling import Outcome, unfitted
 from labcue.training.site.recipe import Recipe
 from labcue.training.validation.evaluations import RANKING, evaluation
+from labcue.training.validation.flow import Step
 from labcue.training.validation.job import Findings
 
 HOW = (
@@ -44,14 +45,19 @@ class PublicModel:
         with opened(self.table, unfitted(self.recipe), progress) as cohort:
             return run.build(cohort, self.recipe, method, folder, title=self.data, seed=seed, amend=self._amended)
 
-    def _amended(self, manifest: Manifest, outcome: Outcome) -> Manifest:
+    def _amended(self, manifest: Manifest, outcome: Outcome, steps: list[Step]) -> Manifest:
         manifest = manifest.model_copy(update=self.describe(manifest, outcome))
         markers = [spec.marker for spec in manifest.inputs]
         mark = hashlib.sha256(outcome.onnx + repr((outcome.limits.by_level, markers)).encode()).hexdigest()[:8]
         changes = {
             "version": f"{self.release}+{mark}",
             "training": manifest.training.model_copy(
-                update={"data": self.data, "credit": self.credit, "validation": HOW}
+                update={
+                    "data": self.data,
+                    "credit": self.credit,
+                    "validation": HOW,
+                    "left_out": {step.reason: step.rows for step in steps},
+                }
             ),
             "sketches": [sketch_of(names, outcome.judged.inputs(names).tolist()) for names in self.telling],
         }

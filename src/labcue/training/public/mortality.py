@@ -115,6 +115,6 @@ def _in_heart_failure(outcome: Outcome, clinic: pd.DataFrame, progress: Progress
         f"{outpatients.observed().value:.1%} died, or {outcome.predict(admitted).mean():.1%} with an admission "
         "assumed. The heart failure that people report is milder: of those with no admission, stroke, COPD or cancer, "
         f"{alike.observed().value:.1%} died, and the model gives {alike.expected().value:.1%}. NHANES records no "
-        "ejection fraction or NYHA class to tell the two apart. So no card or page states a figure in heart failure."
+        "ejection fraction or NYHA class to tell the two apart. So no card or page states its figure in heart failure."
     )
     return figures, caveat

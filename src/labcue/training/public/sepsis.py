@@ -126,7 +126,7 @@ def _with_markers(manifest: Manifest, cohorts: dict[str, Sample]) -> tuple[list[
         sentences.append(
             f"Among {len(y)} Greifswald cases with {label(name)} ({y.sum():.0f} septic), its term takes the flags "
             f"from {flags}, and the cases found from {cases}. "
-            + (f"Of its fitted coefficient of {whole:g}, {beta:g} is kept." if beta else "So it is left out.")
+            + (f"So {beta / whole:.0%} of the fitted term is kept." if beta else "So it is left out.")
         )
         fitted[name] = beta, marker.hinge
         specs[name] = specs[name].model_copy(update={"marker": marker.model_copy(update={"beta": beta})})
@@ -153,10 +153,11 @@ def _limits(manifest: Manifest, outcome: Outcome, elsewhere: Sample) -> list[str
         f"To find half of the cases, it takes {alerts_per_case:.0f} alerts for each.",
         f"It was calibrated and measured on {sample.is_event.sum()} septic counts from one hospital, "
         f"{sample.is_event[sample.column('age') < 40].sum()} of them from patients under 40.",
+        "The flag rates are those of the count alone. Where CRP or procalcitonin is measured, they are higher.",
         "The risk and the PPV hold for Leipzig's mix of wards and clinics. An emergency department will see more.",
         "Sepsis that was treated on a ward or in a surgical ICU is not part of the outcome.",
         "The rows hold only the count, so the rules, which read vital signs and other labs too, can add little here.",
         "The training rows do not record pregnancy or the differential count, so only WBC below 1 was left out.",
-        f"The thresholds do not travel. In Greifswald, {'; '.join(shares)}.",
+        f"The thresholds do not travel. In Greifswald, by the count alone, {'; '.join(shares)}.",
         f"A typical count scores {typical:.3%}; with a WBC of 2, {low:.3%}; and with a WBC of 40, {high:.2%}.",
     ]

@@ -31,12 +31,12 @@ from labcue.training.cuts import Limits
 from labcue.training.graph import Builder
 from labcue.training.metrics import rounded
 from labcue.training.site.recipe import Recipe
-from labcue.training.validation.evaluations import estimate, evaluation
+from labcue.training.validation.evaluations import evaluation, threshold
 from labcue.training.validation.flow import Step
-from labcue.training.validation.inputs import training_sketch
+from labcue.training.validation.inputs import training_sketches
 from labcue.training.validation.sample import Sample
 from labcue.training.validation.small_cells import SMALLEST, too_small_to_name
-from labcue.training.validation.thresholds import flag_figures
+from labcue.training.validation.transport import correlations
 
 CREDIT = "This site's own patients."
 
@@ -67,7 +67,7 @@ def with_risks(sample: Sample, risk: Floats, level: Floats) -> Sample:
     if "model_tier" in rows:
         tier = rows.risk.map(model_tier).where(rows.model_tier.notna())
         rows = rows.assign(model_tier=tier, tier=rows.kdigo + (tier > rows.kdigo))
-    return Sample(rows[~np.isnan(risk)], sample.horizon, sample.resampling)
+    return Sample(rows[~np.isnan(risk)].copy(), sample.horizon, sample.resampling)
 
 
 @dataclass
@@ -92,23 +92,11 @@ def bundled(recipe: Recipe, outcome: Outcome, sample: Sample, steps: list[Step],
     if list(outcome.limits.by_level.values()) != sorted(outcome.limits.by_level.values()):
         raise InputError("the thresholds do not rise: `high` must flag fewer than `elevated`")
     held_out = evaluation("held_out", "This site" + (", on rows that the model had not seen" if fits else ""), judged)
-    thresholds = []
-    for level, limit in outcome.limits.by_level.items():
-        flags = flag_figures(judged, flagged := judged.column("level") >= RANK[level], suppress=False)
-        if judged.patients(flagged) < SMALLEST and not recipe.based_on:
-            # Too few to go by, or to publish.
-            flags |= {"sensitivity": None, "ppv": None}
-        measured = {
-            key: estimate(flags, key) if flags[key] else Estimate(value=0)
-            for key in ("flag_rate", "sensitivity", "ppv")
-        }
-        if recipe.based_on and not flags["ppv"]:
-            raise InputError(f"`{level}` catches no event among the held-out rows; give it another threshold")
-        thresholds.append(Threshold(level=level, risk=limit, **measured))
-    inputs = [
-        spec if spec.marker else spec.model_copy(update={"quantiles": _quantiles(sample, spec.name)})
-        for spec in outcome.limits.applied_to(selection.inputs)
+    levels = judged.column("level")
+    thresholds = [
+        threshold(level, risk, judged, levels >= RANK[level]) for level, risk in outcome.limits.by_level.items()
     ]
+    inputs = [spec if spec.marker else _described(spec, sample) for spec in outcome.limits.applied_to(selection.inputs)]
     pooled = too_small_to_name({step.reason: step.patients for step in steps})
     left_out = {step.reason: step.rows for step in steps if step.reason not in pooled}
     if rest := [step for step in steps if step.reason in pooled]:
@@ -133,7 +121,8 @@ def bundled(recipe: Recipe, outcome: Outcome, sample: Sample, steps: list[Step],
             seed=seed,
         ),
         event_share=rounded(sample.observed().value),
-        sketches=[training_sketch(sample, selection)] if fits else [],
+        sketches=training_sketches(sample, selection) if fits else [],
+        correlations=correlations(sample.inputs(selection.columns)),
         limits=["It has been measured at one site, on recorded data.", *outcome.limits.caveats, *outcome.caveats],
         test_vectors=_made_up_vectors(outcome.predict, inputs),
     )
@@ -156,15 +145,16 @@ def _made_up_vectors(predict: Callable[[Floats], Floats], inputs: list[InputSpec
     ]
 
 
-def _quantiles(sample: Sample, name: str) -> dict[float, float]:
-    """Not the outer ones of a small cohort, which would each be a patient's value."""
-    values = sample.rows[f"input:{name}"].dropna()
+def _described(spec: InputSpec, sample: Sample) -> InputSpec:
+    """Without the outer quantiles of a small cohort, which would each be a patient's value."""
+    values = sample.rows[f"input:{spec.name}"].dropna()
     found = quantiles(values) if len(values) else {}
-    return {
+    kept = {
         level: value
         for level, value in found.items()
         if level == 0.5 or min(level, 1 - level) * len(values) >= SMALLEST
     }
+    return spec.model_copy(update={"quantiles": kept, "present": round(len(values) / len(sample.rows), 2)})
 
 
 def _levels(recipe: Recipe) -> list[Level]:

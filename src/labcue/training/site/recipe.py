@@ -111,6 +111,8 @@ class Recipe(Part):
             and abs(self.horizon / parse_span(_shipped(self.based_on)["horizon"]) - 1) > 0.02
         ):
             raise ValueError(f"the {self.based_on} cards hold for the bundled model's horizon only")
+        if unlisted := self.markers.keys() - {name for name in self.inputs if INPUTS[name].analytes}:
+            raise ValueError(f"markers: {min(unlisted)} is no test among the inputs")
         optional = {name for name, spec in self.selection.by_name.items() if not (spec.required or spec.marker)}
         if others := {name for panel in self.panels for name in panel.inputs} - optional:
             raise ValueError(f"panels: {min(others)} is no optional input")

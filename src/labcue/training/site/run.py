@@ -8,6 +8,7 @@ from labcue.json_object import Json
 from labcue.model_store.bundle import save_bundle
 from labcue.model_store.manifest import Manifest
 from labcue.training.site.bundling import Outcome, bundled
+from labcue.training.site.importance import importance
 from labcue.training.site.recipe import Recipe
 from labcue.training.site.training import without_absent
 from labcue.training.validation.cautions import Finding
@@ -19,7 +20,7 @@ from labcue.training.validation.sections import Section
 
 Method = Callable[[Recipe, Sample], tuple[Outcome, list[Section]]]
 # Adds to a model card what is known of its data, and what other cohorts show.
-Amendment = Callable[[Manifest, Outcome], Manifest]
+Amendment = Callable[[Manifest, Outcome, list[Step]], Manifest]
 
 
 def build(
@@ -40,7 +41,7 @@ def build(
     outcome, sections = method(recipe, sample)
     if absent:
         outcome.caveats.append(f"The model is blind to these, which hardly any patient had: {', '.join(absent)}.")
-    manifest = amend(bundled(recipe, outcome, sample, steps, seed, fits=fits), outcome)
+    manifest = amend(bundled(recipe, outcome, sample, steps, seed, fits=fits), outcome, steps)
     bundle = save_bundle(folder, manifest, outcome.onnx)
 
     if earlier := len(sample.rows) - len(outcome.judged.rows):
@@ -56,7 +57,9 @@ def build(
     )
     findings = run.findings(question, found, outcome.judged, steps)
     findings.metrics["verdict"]["findings"] += [
-        Finding("caution", "Limits", text)._asdict() for text in outcome.caveats
+        Finding("caution", "Limits", text).as_json() for text in outcome.caveats
     ]
+    if not more:
+        sections = [*sections, importance(manifest, outcome, sample, seed)]
     write_report(findings.metrics | (more or {}), title, folder, sections)
-    return findings
+    return findings._replace(is_of_a_new_bundle=True)

@@ -11,6 +11,7 @@ from labcue.connectors.cohort.workers import Progress
 from labcue.errors import InputError
 from labcue.model_store.manifest import InputSpec
 from labcue.training import fitting
+from labcue.training.blanking import ORDERED_TOGETHER
 from labcue.training.cuts import Limits, limits_of
 from labcue.training.fitting import Data, Split, Trained
 from labcue.training.learners.base import Learner
@@ -25,8 +26,7 @@ from labcue.training.validation.small_cells import outcome_cells
 from labcue.training.validation.verdict import TOO_FEW
 
 BLANKED, LATE_SHARE = 0.3, 0.3
-# Tests that are ordered as one.
-PANELS = (("hemoglobin", "hematocrit", "mcv", "rdw_cv", "platelets", "rbc", "wbc"), ("sbp", "dbp"))
+TAUGHT = "If its teacher was fitted to these patients, its figures are too good. labcue cannot tell."
 DIRECTIONS = {"up": 1, "down": -1, None: 0}
 
 
@@ -95,7 +95,7 @@ def panels_of(recipe: Recipe) -> dict[tuple[str, ...], float]:
         [name for name in optional if (its := INPUTS[name].trend) and its.analyte == analyte]
         for analyte in selection.columns
     ]
-    groups = [*PANELS, [name for name in optional if INPUTS[name].conditions], *trends]
+    groups = [*ORDERED_TOGETHER.values(), [name for name in optional if INPUTS[name].conditions], *trends]
     together = [tuple(name for name in group if name in optional) for group in groups]
     alone = [(name,) for name in optional if not any(name in group for group in together)]
     usual = {panel: 0.1 if panel == ("sex",) else BLANKED for panel in (*together, *alone)}
@@ -163,7 +163,16 @@ def train(recipe: Recipe, sample: Sample, seed: int, progress: Progress) -> tupl
         else ""
     )
     learner = f"{name} ({settings}){blanked}; calibrated on inner folds."
-    outcome = Outcome(onnx, final.predict, _limits(recipe, final), with_risks(sample, risk, level), learner, how, [])
+    outcome = Outcome(
+        onnx,
+        final.predict,
+        _limits(recipe, final),
+        with_risks(sample, risk, level),
+        learner,
+        how,
+        [TAUGHT] if recipe.teacher else [],
+    )
+    outcome.judged.rows["fold"] = np.argmax([judged for _, judged in splits], axis=0)[~np.isnan(risk)] + 1
     outcome.held_out = partial(fitting.held_out, chosen, splits=splits)
 
     is_judged, label = ~np.isnan(risk), "the one chosen in each split"

@@ -11,19 +11,37 @@ NOTABLE, SPOILING = 0.05, 0.2
 MONTH_HOURS = 30 * 24
 TOO_GOOD = 0.99
 
+Tone = Literal["good", "caution", "bad", "plain"]
+
 
 class Finding(NamedTuple):
-    tone: Literal["good", "caution", "bad", "plain"]
+    tone: Tone
     topic: str
     text: str
+    # As the reason for the answer, if the first sentence of the text would not do.
+    reason: str = ""
+
+    @property
+    def short(self) -> str:
+        return self.reason or self.text.partition(". ")[0].removesuffix(".") + "."
+
+    def as_json(self) -> Json:
+        return {"tone": self.tone, "topic": self.topic, "text": self.text}
 
 
 def cautions(m: Json) -> Iterator[Finding]:
     if share := m["training_overlap"]:
         text = f"About {percent(round(share, 2))} of these rows are ones that the model was trained or recalibrated on."
         yield Finding("bad", "Training rows", f"{text} The figures flatter it. Use other patients.")
+    yield from _leaks(m["leaks"], m) if m["leaks"] else ()
+    yield from _patients(m)
     # The outcome of KFRE is itself a matter of eGFR.
-    if m["auroc_ci"] and m["auroc"] >= TOO_GOOD and m["model"]["checksum"]:
+    if (
+        m["auroc_ci"]
+        and m["auroc"] >= TOO_GOOD
+        and m["model"]["checksum"]
+        and not (m["leaks"] and m["leaks"]["giving_away"])
+    ):
         text = "No lab test tells the outcome this well. An input gives it away, or the model was fitted to these rows."
         yield Finding("bad", "Too good", text)
     yield from _outcomes(m, m["doubts"])
@@ -32,6 +50,42 @@ def cautions(m: Json) -> Iterator[Finding]:
         yield Finding("caution", "Inputs", f"Far from the values in training: {', '.join(odd)}. Check the units.")
     if (share := m["doubts"]["repeated_rows"]) > NOTABLE:
         yield Finding("caution", "Repeats", f"{percent(share)} of the rows repeat another, and each was counted.")
+
+
+def _leaks(found: Json, m: Json) -> Iterator[Finding]:
+    if names := found["giving_away"]:
+        text = (
+            f"The outcome can be read off {' and '.join(names)} alone. It may be among the inputs, or follow "
+            "from the event."
+        )
+        yield Finding("bad", "Outcome in the inputs", text)
+    if found["has_twins"]:
+        text = "Cases have near copies under other ids, so a model that has seen one copy is judged on another. "
+        yield Finding("bad", "Repeated patients", f"{text}Give each patient one id.")
+    if (share := found["at_the_event"]) > NOTABLE:
+        text = (
+            f"{percent(share)} of the cases have no time between the assessment and the event, so their "
+            "results may follow it."
+        )
+        yield Finding("bad" if share > SPOILING else "caution", "After the event", text)
+    if (share := found["labelled_by_patient"]) > NOTABLE:
+        text = (
+            f"{percent(share)} of the cases have a yes on all their rows, though these span more than "
+            f"{span(m['horizon_hours'])}. "
+        )
+        text += "Results from long before or after the event then count. Give its time, or use --at first."
+        yield Finding("bad" if share > SPOILING else "caution", "After the event", text)
+
+
+def _patients(m: Json) -> Iterator[Finding]:
+    if m["patient_column"] == "":
+        text = (
+            "No column names the patient, so each row counts as one. If some are of one patient, the figures flatter."
+        )
+        yield Finding("caution", "Patients", text)
+    elif m["patient_column"] and m["cross_validated"] and m["patients"] == m["analysed"]:
+        text = f"Each id in the column {m['patient_column']} has one row. If it counts encounters, the figures flatter."
+        yield Finding("caution", "One row each", text)
 
 
 def _outcomes(m: Json, doubts: Json) -> Iterator[Finding]:

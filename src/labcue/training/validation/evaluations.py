@@ -6,10 +6,12 @@ from math import inf
 import numpy as np
 
 from labcue.json_object import Json
-from labcue.model_store.manifest import Estimate, Evaluation
+from labcue.model_store.manifest import Estimate, Evaluation, Level, Threshold
+from labcue.training.arrays import Mask
 from labcue.training.metrics import rounded
 from labcue.training.validation import statistics
 from labcue.training.validation.sample import Sample
+from labcue.training.validation.thresholds import beats_base_rate, flag_figures
 
 RANKING, RISK = ("auroc",), ("auroc", "calibration_slope", "observed_expected")
 
@@ -28,6 +30,17 @@ def evaluation(name: str, title: str, sample: Sample, keys: Sequence[str] = RISK
 def of_figures(name: str, title: str, sample: Sample, figures: Json) -> Evaluation:
     metrics = {key: estimate(figures, key) for key in figures if f"{key}_ci" in figures and figures[key] is not None}
     return Evaluation(name=name, title=title, rows=len(sample.rows), events=int(sample.is_event.sum()), metrics=metrics)
+
+
+@np.errstate(all="ignore")
+def threshold(level: Level, risk: float, sample: Sample, flagged: Mask) -> Threshold:
+    """A figure that the report withholds is 0 here, and has no interval."""
+    figures = flag_figures(sample, flagged)
+    stated = {
+        key: Estimate(value=0) if figures.get(key) is None else estimate(figures, key)
+        for key in ("flag_rate", "sensitivity", "ppv")
+    }
+    return Threshold(level=level, risk=risk, beats_base_rate=beats_base_rate(sample, flagged), **stated)
 
 
 def estimate(figures: Json, key: str) -> Estimate:

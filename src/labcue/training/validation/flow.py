@@ -9,12 +9,14 @@ from labcue.clinical.outcomes import End
 from labcue.clinical.populations import EXCLUSIONS
 from labcue.errors import InputError
 from labcue.json_object import Json
+from labcue.training.validation.labels import EMPTY
 from labcue.training.validation.question import Question
 from labcue.training.validation.resampling import Resampling
 from labcue.training.validation.sample import Sample
 from labcue.training.validation.small_cells import too_small_to_name
 
 NEARLY = 0.998
+HISTORY = "history"
 REASONS = {
     **{name: exclusion.reason for name, exclusion in EXCLUSIONS.items()},
     "missing": "a required input is missing",
@@ -50,6 +52,10 @@ def analysed(rows: pd.DataFrame, question: Question) -> tuple[Sample, list[Step]
 
     if question.first_only:
         leave_out(rows.person.where(stage == "scored").duplicated(), "a later assessment of the same patient")
+    if question.bundle.manifest.trends:
+        last_told = rows["at"].where(rows.unknown == "").groupby(rows.person).transform("max")
+        is_history = (rows.unknown == EMPTY) & (rows["at"] < last_told)
+        leave_out(is_history, "it only gives a later row its trends", HISTORY)
     leave_out(rows.unknown != "", rows.unknown, "no outcome")
     design = [name for name in ("stratum", "psu") if name in rows]
     in_survey = (rows.weight > 0) & rows[design].notna().all(axis=1)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from labcue.connectors.cohort.cohort import Cohort, Source
 from labcue.connectors.cohort.ledger import Ledger
@@ -15,6 +16,7 @@ from labcue.connectors.tables.sheets import is_table
 from labcue.connectors.tables.table import Table
 from labcue.errors import InputError
 from labcue.json_object import Json
+from labcue.model_store.levels import RANK
 from labcue.model_store.manifest import Manifest
 from labcue.training.validation.flow import Step, analysed
 from labcue.training.validation.labels import find_labels
@@ -30,6 +32,29 @@ class Findings(NamedTuple):
     # Exact, for the analyst's own screen.
     steps: list[Step]
     ledger: Ledger
+    # Every assessment, and those that were judged.
+    found: Assessed
+    sample: Sample
+    is_of_a_new_bundle: bool = False
+
+    def rows(self) -> pd.DataFrame:
+        """Each assessment's risk, outcome and fold. This is patient data."""
+        rows, judged = self.found.rows, self.sample.rows
+        # In training, only the held-out risks are a fitted model's.
+        scored = judged if self.is_of_a_new_bundle else rows[rows.status == "scored"]
+        columns = {
+            "patient": rows.patient,
+            "line": rows.line.astype("Int64"),
+            "at": pd.to_datetime(rows["at"].where(rows.month.notna()), unit="s", utc=True),
+            "status": rows.status,
+            "reason_code": rows.reason,
+            "risk": scored.risk,
+            "level": scored.level.map({rank: level for level, rank in RANK.items()}),
+            "outcome": pd.Series(self.sample.y, judged.index)[self.sample.known > 0].astype("Int64"),
+            "weight": pd.Series(self.sample.known, judged.index),
+            "fold": judged.get("fold", pd.Series()).astype("Int64"),
+        }
+        return pd.DataFrame(columns, rows.index)
 
 
 class Job:
@@ -62,8 +87,12 @@ class Run:
 
     def findings(self, question: Question, found: Assessed, sample: Sample, steps: list[Step]) -> Findings:
         by_rule, ledger = not any(labels.outcome for labels in self.job.labels), self.cohort.ledger
-        now = self.job.source.reading.now
-        return Findings(measure(found, sample, steps, question, ledger, by_rule, now), steps, ledger)
+        source = self.job.source
+        ids = [table.columns["patient"].header if "patient" in table.columns else "" for table in source.tables]
+        figures = measure(
+            found, sample, steps, question, ledger, by_rule, source.reading.now, min(ids, key=bool, default=None)
+        )
+        return Findings(figures, steps, ledger, found, sample)
 
     @np.errstate(all="ignore")
     def recalibrated(self, question: Question, shares: Mapping[str, float]) -> tuple[Manifest, bytes, Json]:

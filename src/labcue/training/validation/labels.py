@@ -17,6 +17,7 @@ from labcue.errors import InputError, SettingsError
 from labcue.spans import HOUR
 from labcue.training.validation.question import Grading, Question
 
+EMPTY = "the outcome is empty"
 SHORTEST_BY_DAYS = timedelta(days=7)
 HOURS_IN = {
     name: hours
@@ -63,7 +64,7 @@ class Labels:
         is_date = self.follow_up == self.outcome
         event = row.cell(self.outcome) is not None if is_date else self._is_event(row, self.outcome)
         if event is None:
-            return "the outcome is empty"
+            return EMPTY
         competes = self.competing and row.word(self.competing, cells.FLAGS)
         kind = End.EVENT if event else End.COMPETING if competes else End.CENSORED
         if not self.follow_up:

@@ -13,26 +13,38 @@ from labcue.json_object import Json
 from labcue.training.validation import curves, inputs, statistics
 from labcue.training.validation.baselines import baselines
 from labcue.training.validation.flow import Step, published
+from labcue.training.validation.leaks import leaks
 from labcue.training.validation.question import KFRE_YEARS, Question
 from labcue.training.validation.rows import Assessed
 from labcue.training.validation.sample import Sample
 from labcue.training.validation.small_cells import SMALLEST, is_small, outcome_cells, shown
 from labcue.training.validation.subgroups import subgroups, tiers
-from labcue.training.validation.thresholds import threshold_table
+from labcue.training.validation.thresholds import levels_in_use, threshold_table
+from labcue.training.validation.transport import split_loss
 from labcue.training.validation.verdict import verdict
 
 
 # A resample without an event divides by zero, and its NaN is dealt with where it lands.
 @np.errstate(all="ignore")
 def measure(
-    found: Assessed, sample: Sample, steps: list[Step], question: Question, ledger: Ledger, by_rule: bool, now: datetime
+    found: Assessed,
+    sample: Sample,
+    steps: list[Step],
+    question: Question,
+    ledger: Ledger,
+    by_rule: bool,
+    now: datetime,
+    patient_column: str | None,
 ) -> Json:
     manifest, tallies = question.bundle.manifest, sample.tallies("risk")
     is_enough = min(outcome_cells(sample)) >= SMALLEST
+    is_external = question.is_own_horizon and not (question.is_kfre or question.cross_validated or question.half)
     metrics: Json = {
         "model": _model(question),
         "made": f"{now:%Y-%m-%d}",
         "outcome": TITLES[question.outcome] if by_rule else f"the column {question.outcome}",
+        "declared_outcome": question.declared,
+        "patient_column": patient_column,
         "by_rule": question.outcome if by_rule else None,
         "horizon_hours": question.hours,
         "is_own_horizon": question.is_own_horizon,
@@ -62,7 +74,10 @@ def measure(
         "burden": _burden(found),
         "thresholds": threshold_table(sample, question) if is_enough else [],
         "baselines": baselines(sample, question) if is_enough else [],
-        "subgroups": subgroups(sample) if is_enough else {},
+        "subgroups": subgroups(sample, levels_in_use(sample, question)[:2]) if is_enough else {},
+        "by_outcome": inputs.by_outcome(sample, manifest) if is_enough and not question.is_kfre else [],
+        "leaks": leaks(sample, question) if is_enough else None,
+        "transport": split_loss(sample, question.bundle) if is_enough and is_external else None,
         "tiers": tiers(sample) if is_enough and not question.is_kfre else None,
         "curves": _curves(sample, tallies) if is_enough else None,
     }
@@ -73,6 +88,8 @@ def measure(
         }
     # JSON has no NaN, and this encoder writes null for it.
     metrics = msgspec.json.decode(msgspec.json.encode(metrics, enc_hook=float), type=dict[str, object])
+    if metrics["training_overlap"]:
+        metrics["transport"] = None
     return {"verdict": verdict(metrics)} | metrics
 
 
@@ -97,7 +114,7 @@ def _model(question: Question) -> Json:
         outcome = f"kidney failure within {KFRE_YEARS[question.horizon]} years"
         about = {"name": "kfre", "title": "Kidney Failure Risk Equation", "outcome": outcome}
         return about | {"version": "Tangri et al. 2016", "checksum": None, "auroc": None, "rules": None}
-    auroc = next((e.metrics["auroc"].value for e in manifest.performance if "auroc" in e.metrics), None)
+    auroc = manifest.auroc and manifest.auroc.value
     return manifest.model_dump(include={"name", "title", "outcome", "version", "checksum", "rules"}) | {"auroc": auroc}
 
 

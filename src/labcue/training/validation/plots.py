@@ -55,7 +55,7 @@ def plots(m: Json) -> Plots:
     drawn = Plots()
     if curves := m["curves"]:
         _ranking(drawn, curves["ranking"], m["observed"])
-        _calibration(drawn, curves["calibration"])
+        calibration(drawn, curves["calibration"])
         _decision(drawn, curves["decision"], m["observed"])
         if curves["incidence"]:
             incidence(drawn, curves["incidence"])
@@ -89,8 +89,8 @@ def _ranking(drawn: Plots, points: Json, prevalence: float) -> None:
         axes.legend(loc="upper right")
 
 
-def _calibration(drawn: Plots, bands: list[Json]) -> None:
-    with drawn.axes("calibration", "Predicted risk", "Observed") as axes:
+def calibration(drawn: Plots, bands: list[Json], name: str = "calibration") -> None:
+    with drawn.axes(name, "Predicted risk", "Observed") as axes:
         expected, observed = (np.array([band[key] for band in bands]) for key in ("expected", "observed"))
         ends = np.array([band["observed_ci"] or [band["observed"]] * 2 for band in bands]).T
         low, high = max(1e-6, min(*expected, *observed) / 2), min(1, 1.3 * max(*expected, *ends[1]))

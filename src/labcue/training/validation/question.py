@@ -45,6 +45,10 @@ class Question:
     cross_validated: str | None = None
     # For an outcome that is worked out from a row, such as a questionnaire's score.
     grading: Grading | None = None
+    # The user's declaration that the outcome is the model's own, in the words that a card is to use.
+    declared: str | None = None
+    # The model that is in use, if that is another.
+    in_use: Bundle | None = None
     replays: bool = False
     all_levels: bool = False
 

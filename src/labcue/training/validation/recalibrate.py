@@ -12,18 +12,17 @@ from scipy.special import expit, logit
 from labcue.errors import InputError
 from labcue.model_store.bundle import Bundle
 from labcue.model_store.levels import RANK
-from labcue.model_store.manifest import Level, Manifest, Recalibration, TestVector, Threshold
+from labcue.model_store.manifest import Level, Manifest, Recalibration, TestVector
 from labcue.model_store.runtime import OUTPUT
-from labcue.training.arrays import Floats, Mask
+from labcue.training.arrays import Floats
 from labcue.training.cuts import Cut, limits_of
 from labcue.training.metrics import rounded
 from labcue.training.site.recipe import load_recipe
 from labcue.training.validation import statistics
-from labcue.training.validation.evaluations import estimate, evaluation
-from labcue.training.validation.inputs import training_sketch
+from labcue.training.validation.evaluations import evaluation, threshold
+from labcue.training.validation.inputs import training_sketches
 from labcue.training.validation.sample import Sample
 from labcue.training.validation.small_cells import outcome_cells
-from labcue.training.validation.thresholds import flag_figures
 from labcue.training.validation.verdict import FIRM, TOO_FEW
 
 LOWEST, HIGHEST = 1e-9, 1 - 1e-7
@@ -54,13 +53,17 @@ def recalibrated(
     graph = _with_line(bundle.graph.onnx, intercept, slope)
     limits = limits_of(_cuts(base, shares), fitted.column("risk"), fitted.y, fitted.known, fitted.shifts)
     levels = limits.ranks(held_out.column("risk"), held_out.shifts)
-    thresholds = [_threshold(level, limit, held_out, levels >= RANK[level]) for level, limit in limits.by_level.items()]
+    thresholds = [threshold(level, limit, held_out, levels >= RANK[level]) for level, limit in limits.by_level.items()]
     if [t.risk for t in thresholds] != sorted({t.risk for t in thresholds}):
         raise InputError("the thresholds do not rise: `high` must flag fewer than `elevated`")
     counts = {"rows": len(fitted.rows), "events": int(fitted.is_event.sum())}
     local = evaluation("local", "This site: the patients that the recalibration was not fitted to", held_out)
     mark = hashlib.sha256(graph + repr(limits).encode()).hexdigest()[:8]
-    earlier = [e.model_copy(update={"title": f"Version {base.version}: {e.title}"}) for e in base.performance]
+    earlier = [
+        e.model_copy(update={"title": f"Version {base.version}: {e.title}"})
+        for e in base.performance
+        if "sensitivity" not in e.metrics
+    ]
     changes = {
         "version": f"{base.version.partition('+')[0]}+local.{mark}",
         "thresholds": thresholds,
@@ -74,7 +77,7 @@ def recalibrated(
             event_rate=rounded(fitted.observed().value),
             **counts,
         ),
-        "sketches": [*base.sketches, training_sketch(fitted, base)],
+        "sketches": [*base.sketches, *training_sketches(fitted, base)],
         "test_vectors": [TestVector(inputs=v.inputs, risk=float(moved(v.risk))) for v in base.test_vectors],
     }
     return Manifest.model_validate({name: getattr(base, name) for name in Manifest.model_fields} | changes), graph
@@ -87,13 +90,6 @@ def _cuts(base: Manifest, shares: Mapping[str, float]) -> dict[Level, Cut]:
     kept = {t.level: Cut.model_construct(risk=t.risk) for t in base.thresholds}
     usual = load_recipe("sepsis").thresholds if base.rules == "sepsis" else kept
     return {level: Cut.model_construct(top=shares[level]) if level in shares else cut for level, cut in usual.items()}
-
-
-def _threshold(level: Level, limit: float, held_out: Sample, flagged: Mask) -> Threshold:
-    figures = flag_figures(held_out, flagged, suppress=False)
-    if not figures["ppv"]:
-        raise InputError(f"`{level}` catches no event among the held-out patients; give it a larger share with --flag")
-    return Threshold(level=level, risk=limit, **{k: estimate(figures, k) for k in ("flag_rate", "sensitivity", "ppv")})
 
 
 def _with_line(graph: bytes, intercept: float, slope: float) -> bytes:

@@ -26,7 +26,13 @@ def write_report(metrics: Json, title: str | None, folder: Path, sections: Seque
     write_page(REPORT, {"title": title} | metrics, sections, folder, title=title, **values)
 
 
-def write_page(template: str, metrics: Json, sections: Sequence[Section], folder: Path, **values: object) -> None:
+def write_page(
+    template: str,
+    metrics: Json,
+    sections: Sequence[Section],
+    folder: Path,
+    **values: object,
+) -> None:
     environment = Environment(loader=PackageLoader("labcue.training.validation"), autoescape=True)
     environment.filters |= {style.__name__: style for style in (words.percent, words.decimal, words.amount, words.span)}
     environment.filters |= {
@@ -35,7 +41,7 @@ def write_page(template: str, metrics: Json, sections: Sequence[Section], folder
         "count": lambda count: f"fewer than {SMALLEST}" if count is None else f"{count:,}",
     }
     page = environment.get_template(template).render(sections=sections, smallest=SMALLEST, **values)
-    figures = metrics | {"sections": [section.as_json() for section in sections]}
+    figures = metrics | {"sections": [section.as_json() for section in sections if not section.is_minor]}
     folder.mkdir(exist_ok=True)
     (folder / REPORT).write_text(page, "utf-8")
     (folder / METRICS).write_text(json.dumps(figures, indent=1, allow_nan=False) + "\n", "utf-8")

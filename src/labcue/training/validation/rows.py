@@ -24,9 +24,10 @@ from labcue.services.assessment import ModelAssessment
 from labcue.services.burden import Burden, add_chart, empty_burdens
 from labcue.services.registry import service_for
 from labcue.services.service import Setup
-from labcue.training.validation.labels import Labels, Result, read_outcomes, result_of, since
+from labcue.training.validation.labels import EMPTY, Labels, Result, read_outcomes, result_of, since
+from labcue.training.validation.leaks import require_own_follow_up
 from labcue.training.validation.question import KFRE_YEARS, Question
-from labcue.training.validation.sample import SHIFTS
+from labcue.training.validation.sample import IN_USE, SHIFTS
 
 WORDS = ("patient", "status", "reason", "unknown", "unit", "stratum", "psu")
 # Each column that a service's findings fill, with its key among the service's figures.
@@ -65,6 +66,8 @@ def assessed(cohort: Cohort, question: Question, labels: tuple[Labels, Labels], 
             whole.burden.absorb(part.burden)
     if told is not None:
         _join(whole, told, labels[1], question)
+    elif labels[0].hours_each and not question.first_only:
+        require_own_follow_up(whole.rows)
     return whole
 
 
@@ -112,7 +115,7 @@ def _shard(
             fate = rule and rule(subject.chart, question.until, reading.now)
             yield (subject, fate), subject.chart, subject.at or question.at
 
-    rows, names = [], list(manifest.by_name)
+    rows, names, for_the_rival = [], list(manifest.by_name), []
     for (subject, fate), assessment in service.assess_each(asked(), now=reading.now, explain=False):
         at, chart, figures = assessment.at, subject.chart, service.figures(assessment)
         if fate:
@@ -120,7 +123,9 @@ def _shard(
         elif labels.outcome and (row := subject.row_with(labels.outcome, at)):
             result = result_of([labels.told(row)], at)
         else:
-            result = "the outcome is empty"
+            result = EMPTY
+        if question.in_use:
+            for_the_rival.append((None, chart, at))
         is_dated = not subject.at or subject.rows[0].time
         local = at.astimezone(zone)
         setting = None if ENCOUNTERS in chart.unknown else chart.whereabouts.at(at).name
@@ -128,6 +133,7 @@ def _shard(
             (
                 chart.patient,
                 at.timestamp(),
+                subject.rows[0].place[1] if subject.at else nan,
                 local.year * 12 + local.month - 1 if is_dated else nan,
                 (subject.unit and subject.unit(at)) or (setting and ("ICU" if setting == "ICU" else setting.lower())),
                 chart.person.age(at),
@@ -142,6 +148,7 @@ def _shard(
     columns = [
         "patient",
         "at",
+        "line",
         "month",
         "setting",
         "age",
@@ -162,6 +169,11 @@ def _shard(
         *labels.extras,
     ]
     frame = pd.DataFrame(rows, columns=columns)
+    if question.in_use:
+        rival = service_for(question.in_use, Setup(reading.site)).assess_each(
+            for_the_rival, now=reading.now, explain=False
+        )
+        frame[IN_USE] = [assessment.score.risk if assessment.score else nan for _, assessment in rival]
     frame["unit"] = frame.pop("unit") if "unit" in frame else frame.setting
     numbers = [name for name in frame if name not in (*WORDS, "setting") and not str(name).startswith("by:")]
     return Assessed(

@@ -21,6 +21,8 @@ from labcue.training.validation.survival import censoring_weights
 MAX_BINS = 2000
 # The columns of what the markers add to a row's logit.
 SHIFTS = ["capped_shift", "other_shift"]
+# The column of the risks that the model in use gives.
+IN_USE = "risk_in_use"
 
 
 class Figure(NamedTuple):
@@ -139,6 +141,13 @@ class Sample:
         interval = self.resampling.interval(*figure)
         ends = interval and [min(max(end, lowest), highest) for end in interval]
         return {name: figure.value if isfinite(figure.value) else None, f"{name}_ci": ends}
+
+    def stated_share(self, name: str, figure: Figure, patients: int) -> Json:
+        """Resampling finds no spread in a share of none or all, so that gets the exact binomial interval."""
+        if figure.value not in (0, 1) or not patients:
+            return self.stated(name, figure)
+        end = 0.025 ** (1 / patients)
+        return {name: figure.value, f"{name}_ci": [end, 1] if figure.value else [0, 1 - end]}
 
     def stated_ratio(self) -> Json:
         return self.stated("observed_expected", self.observed_expected(), 0, inf)

@@ -19,6 +19,14 @@ class Section:
     rows: Sequence[Sequence[object]] = ()
     # Each chart's SVG, by its heading.
     charts: Mapping[str, str] = field(default_factory=dict)
+    # Paragraphs below the table.
+    notes: Sequence[str] = ()
+    # Lines that are set as a formula, above it.
+    formula: Sequence[str] = ()
+    # Whether it comes straight after the answer.
+    is_first: bool = False
+    # Whether it is a part of the section before it. In any table, a row of one cell is a heading.
+    is_minor: bool = False
 
     def as_json(self) -> Json:
         return {

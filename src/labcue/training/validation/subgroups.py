@@ -1,9 +1,12 @@
 """The same figures for parts of the cohort."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
 from labcue.json_object import Json
+from labcue.training.validation.fairness import fairness
 from labcue.training.validation.sample import Sample
 from labcue.training.validation.small_cells import (
     POOLED,
@@ -12,12 +15,13 @@ from labcue.training.validation.small_cells import (
     too_small_to_judge,
     too_small_to_name,
 )
+from labcue.training.validation.thresholds import InUse
 
 AGES = {"18 to 39": 40, "40 to 64": 65, "65 to 79": 80, "80 and over": np.inf}
-MAX_PERIODS = 12
+MAX_PERIODS, MAX_NUMBERS = 12, 8
 
 
-def subgroups(sample: Sample) -> dict[str, list[Json]]:
+def subgroups(sample: Sample, levels: list[InUse]) -> dict[str, list[Json]]:
     rows = sample.rows
     names = {
         "age": pd.cut(rows.age, [0, *AGES.values()], right=False, labels=list(AGES)),
@@ -25,13 +29,30 @@ def subgroups(sample: Sample) -> dict[str, list[Json]]:
         "CKD": rows.ckd.map({0: "without CKD", 1: "with CKD"}),
         "unit": rows.unit,
         "period": _periods(rows.month),
-        **{str(name)[3:]: rows[name] for name in rows if str(name).startswith("by:")},
+        **{str(name)[3:]: _in_bands(rows[name]) for name in rows if str(name).startswith("by:")},
     }
     return {
-        title: _groups(sample, values.astype(object).fillna("unknown"))
+        title: _groups(sample, values.astype(object).fillna("unknown"), levels)
         for title, values in names.items()
         if values.nunique(dropna=False) > 1
     }
+
+
+def _in_bands(values: "pd.Series[str]") -> "pd.Series[str]":
+    """A column of many different numbers is cut at its quartiles."""
+    by_text = pd.Series(texts := values.dropna().unique(), texts, dtype=str)
+    numbers = values.map(pd.to_numeric(by_text.str.replace(",", ".").str.lstrip("<>= "), errors="coerce"))
+    if numbers.nunique() <= MAX_NUMBERS or numbers.count() < 0.9 * values.count():
+        return values
+    cuts = sorted({float(f"{cut:.3g}") for cut in numbers.quantile([0.25, 0.5, 0.75])})
+    names = [
+        f"below {cuts[0]:g}",
+        *(f"{low:g} to below {high:g}" for low, high in pairwise(cuts)),
+        f"{cuts[-1]:g} and over",
+    ]
+    return pd.cut(
+        numbers, [-np.inf, *cuts, np.inf], right=False, labels=[f"{n}: {name}" for n, name in enumerate(names, 1)]
+    ).astype(object)
 
 
 def _periods(months: "pd.Series[float]") -> "pd.Series[str]":
@@ -46,14 +67,16 @@ def _periods(months: "pd.Series[float]") -> "pd.Series[str]":
     return months.map({month: name(month) for month in known.unique()})
 
 
-def _groups(sample: Sample, names: "pd.Series[str]") -> list[Json]:
+def _groups(sample: Sample, names: "pd.Series[str]", levels: list[InUse]) -> list[Json]:
     sizes = {str(name): size for name, size in sample.rows.person.groupby(names).nunique().items()}
     names = names.mask(names.isin(too_small_to_name(sizes)), POOLED)
     parts = {name: sample.where(names == name) for name in sorted(names.unique(), key=lambda n: (n == POOLED, n))}
     hidden = too_small_to_judge({name: outcome_cells(part) for name, part in parts.items()})
+    compared = fairness(parts, {name: (names == name).to_numpy() for name in parts}, levels, hidden)
     return [
         {"name": name[:80], "rows": len(part.rows), "patients": part.patients(), "suppressed": name in hidden}
         | ({} if name in hidden else _figures(part))
+        | compared[name]
         for name, part in parts.items()
         if part.patients() >= SMALLEST
     ]

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from labcue.json_object import Json
+from labcue.training.validation.baselines import closest_rival
 from labcue.training.validation.cautions import Finding, cautions
+from labcue.training.validation.comparisons import against, gaps, rivals, transport, useless_levels
+from labcue.training.validation.flow import HISTORY
 from labcue.training.validation.words import amount, between, decimal, percent
 
 # Patients with an event, and without.
@@ -12,36 +15,63 @@ TOO_FEW, FIRM = 20, 100
 WELL, MODERATELY = 0.8, 0.7
 # Of observed over expected events, and of the calibration slope.
 NEAR = (0.8, 1.25)
+# These cautions do not stand in the way of a yes.
+NO_OBSTACLE = ("Follow-up", "Repeats", "Deaths", "One row each")
+YES = "It ranks these patients better than its rivals, its risks are about right, and no subgroup fares clearly worse."
 
 
 def verdict(m: Json) -> Json:
     """`counts` says whether the run may stand as a local validation, and a card then adds the `caveat`."""
     events, doubts = min(m["patients_with_event"], m["patients_without_event"]), list(cautions(m))
-    if events < TOO_FEW or not m["auroc_ci"]:
+    spoilt, can_tell = [doubt for doubt in doubts if doubt.tone == "bad"], events >= TOO_FEW and m["auroc_ci"]
+    if not can_tell:
         rare = "events" if m["patients_with_event"] == events else "patients without the outcome"
-        headline, tone, counts = f"Too few {rare} to tell.", "caution", False
-        findings = [_too_few(m), *doubts, _coverage(m)]
+        headline, own = f"Too few {rare} to tell.", [_too_few(m)]
+        findings = [*own, *doubts]
     else:
-        ranking, risks = _ranking(m), _risks(m)
         if events < FIRM:
             rough = f"Only {events} patients {_rarer(m)}, so every figure is rough. About {FIRM} make a firm answer."
             doubts.insert(0, Finding("caution", "Few events", rough))
-        findings = [*doubts, ranking, risks, *_baselines(m), *_alerts(m), *_ckd(m), _coverage(m)]
-        headline, tone = _headline(m, ranking, risks)
-        tone = "caution" if tone == "good" and doubts else tone
-        counts = m["auroc_ci"][0] > 0.5 and m["is_own_horizon"]
+        headline, own = _headline(m), [_ranking(m), *rivals(m), *useless_levels(m), *gaps(m), _risks(m)]
+        findings = [*doubts, *own, *transport(m), *_alerts(m), *_ckd(m)]
+    findings += [*_undeclared(m), _coverage(m)]
     if m["training_overlap"]:
-        headline, tone, counts = "This is no validation: the model was fitted to these rows.", "bad", False
-    elif spoilt := [doubt.topic.lower() for doubt in doubts if doubt.tone == "bad"]:
-        headline, tone, counts = f"The figures cannot be relied on: see {' and '.join(spoilt)} below.", "bad", False
+        headline = "This is no validation: the model was fitted to these rows."
+    elif spoilt:
+        headline = (
+            "The figures cannot be relied on: see "
+            f"{' and '.join(dict.fromkeys(one.topic.lower() for one in spoilt))} below."
+        )
+
+    faults = [one for one in own if one.tone == "bad" and one.topic != "Risks"]
+    # A fault of the model itself comes before one that a further run can mend.
+    open_points = [
+        one
+        for one in (*own, *_undeclared(m), *doubts)
+        if one.tone in ("bad", "caution") and one.topic not in NO_OBSTACLE
+    ]
+    answer = "not yet" if spoilt else "no" if faults else "not yet" if open_points else "yes"
+    decisive = next(iter([*spoilt, *faults, *open_points]), None)
     return {
+        "answer": answer,
+        "answer_in_words": f"May we switch this on? {answer.capitalize()}.",
+        "reason": decisive.short if decisive else YES,
         "headline": headline,
-        "tone": tone,
-        "counts": counts,
-        "caveat": f"its risks {fit[1]}" if (fit := _fit(m))[0] == "bad" else None,
+        "tone": "bad" if spoilt or faults else "caution" if open_points else "good",
+        "counts": bool(can_tell and not (spoilt or faults) and m["is_own_horizon"] and m["declared_outcome"]),
+        "caveat": f"its risks {fit[1]}" if (fit := fit_of(m))[0] == "bad" else None,
         "cautions": [doubt.text for doubt in doubts],
-        "findings": [one._asdict() for one in findings],
+        "findings": [one.as_json() for one in findings],
     }
+
+
+def _undeclared(m: Json) -> Iterator[Finding]:
+    if not m["declared_outcome"]:
+        text = (
+            f"Nobody has declared that {m['outcome']} is what the model predicts. If it is, say how you defined it "
+            "with --outcome-is."
+        )
+        yield Finding("caution", "Outcome", text)
 
 
 def _rarer(m: Json) -> str:
@@ -58,21 +88,29 @@ def _too_few(m: Json) -> Finding:
     text += f"{FIRM} for a firm one. Nothing here shows that the model works, or that it fails."
     if not m["events"] and m["by_rule"] == "sepsis":
         text += " Check that your ICUs and diagnosis codes are recognised."
-    return Finding("caution", "Events", text)
+    return Finding(
+        "caution",
+        "Events",
+        text,
+        f"There are too few patients to tell: it takes {TOO_FEW} with the outcome, and as many without.",
+    )
 
 
-def _headline(m: Json, ranking: Finding, risks: Finding) -> tuple[str, str]:
+def _headline(m: Json) -> str:
     if m["auroc_ci"][0] <= 0.5:
-        return "Here the model is not shown to rank patients better than chance.", "bad"
-    how = "well" if m["auroc"] >= WELL else "moderately well" if m["auroc"] >= MODERATELY else "poorly"
-    ranks, tones = f"The model ranks patients {how}", {ranking.tone, "good" if risks.tone == "good" else "caution"}
-    rivals = [b for b in m["baselines"] if b.get("rows", 0) > m["analysed"] / 2 and not _beats(b)]
-    if rival := min(rivals, key=lambda baseline: baseline["difference"], default=None):
-        tone, than = _against(rival)
-        ranks += f", {'and' if how == 'poorly' else 'but'} {than} {rival['name']} alone"
-        tones.add(tone)
-    ending = f". Its risks {_fit(m)[1]}." if m["is_own_horizon"] else ", over another time than it was built for."
-    return ranks + ending, next(tone for tone in ("bad", "caution", "good") if tone in tones)
+        return "Here the model is not shown to rank patients better than chance."
+    how = "well" if _as_shown(m) >= WELL else "moderately well" if _as_shown(m) >= MODERATELY else "poorly"
+    ranks = f"The model ranks patients {how}"
+    if (rival := closest_rival(m["baselines"], m["analysed"])) and (compared := against(rival))[0] != "good":
+        ranks += f", {'and' if how == 'poorly' else 'but'} {compared[1]} {rival['name']} alone"
+    return ranks + (
+        f". Its risks {fit_of(m)[1]}." if m["is_own_horizon"] else ", over another time than it was built for."
+    )
+
+
+def _as_shown(m: Json) -> float:
+    """The words must agree with the two digits beside them."""
+    return float(decimal(m["auroc"]))
 
 
 def _ranking(m: Json) -> Finding:
@@ -83,13 +121,14 @@ def _ranking(m: Json) -> Finding:
     if (claimed := m["model"]["auroc"]) and not (m["held_out"] or m["cross_validated"]):
         how = "below" if m["auroc_ci"][1] < claimed else "above" if m["auroc_ci"][0] > claimed else "in line with"
         text += f" That is {how} the {decimal(claimed)} in its model card."
-    tone: Any = (
-        "bad" if m["auroc_ci"][0] <= 0.5 or m["auroc"] < MODERATELY else "good" if m["auroc"] >= WELL else "caution"
-    )
-    return Finding(tone, "Ranking", text)
+    if m["auroc_ci"][0] <= 0.5:
+        return Finding("bad", "Ranking", text, "It is not shown to rank patients better than chance.")
+    if _as_shown(m) < MODERATELY:
+        return Finding("bad", "Ranking", text, f"It ranks patients poorly (AUROC {decimal(m['auroc'])}).")
+    return Finding("good" if _as_shown(m) >= WELL else "plain", "Ranking", text)
 
 
-def _fit(m: Json) -> tuple[Any, str]:
+def fit_of(m: Json) -> tuple[Any, str]:
     ratio, slope = m["observed_expected"], m["calibration_slope"]
     for value, interval, low, high in (
         (ratio, m["observed_expected_ci"], "are too high", "are too low"),
@@ -103,39 +142,26 @@ def _fit(m: Json) -> tuple[Any, str]:
 
 
 def _risks(m: Json) -> Finding:
-    tone, fit = _fit(m)
+    tone, fit = fit_of(m)
     text = f"It expected the outcome after {percent(m['expected'])} of assessments, and it came after "
     text += f"{percent(m['observed'])} ({between(m['observed_ci'], percent)})."
     if not m["is_own_horizon"]:
         return Finding("plain", "Risks", f"{text} The two are over different times, and cannot be compared.")
-    advice = " Recalibrate it before anyone reads them." if tone == "bad" and m["model"]["checksum"] else ""
-    return Finding(tone, "Risks", f"{text} Its risks {fit}.{advice}")
-
-
-def _beats(baseline: Json) -> bool:
-    return bool(baseline["difference_ci"]) and baseline["difference_ci"][0] > 0
-
-
-def _against(baseline: Json) -> tuple[Any, str]:
-    loses = baseline["difference_ci"] and baseline["difference_ci"][1] < 0
-    if _beats(baseline):
-        return "good", "better than"
-    return ("bad", "worse than") if loses else ("caution", "not clearly better than")
-
-
-def _baselines(m: Json) -> Iterator[Finding]:
-    if tested := [b for b in m["baselines"] if not b["suppressed"]]:
-        tone, how = _against(best := min(tested, key=lambda baseline: baseline["difference"]))
-        where = "" if best["rows"] == m["analysed"] else f", in the {best['rows']:,} assessments that have it"
-        figures = f"AUROC {decimal(best['model_auroc'])} against {decimal(best['auroc'])}{where}"
-        yield Finding(tone, "Added value", f"It is {how} its closest rival, {best['name']} alone ({figures}).")
+    can_mend = tone == "bad" and m["model"]["checksum"] and not (m["held_out"] or m["cross_validated"])
+    short = f"Its risks {fit}.{' Recalibrate it before anyone reads them.' if can_mend else ''}"
+    return Finding(tone, "Risks", f"{text} {short}", short)
 
 
 def _alerts(m: Json) -> Iterator[Finding]:
     if (first := next((t for t in m["thresholds"] if t["in_use"]), None)) and first.get("number_needed_to_evaluate"):
         text = f'From "{first["name"]}" it flags {amount(first["patients_flagged_per_100"])} in 100 patients and '
-        text += f"catches {percent(first['sensitivity'])} of the assessments with the outcome. One flag in "
-        text += f"{amount(first['number_needed_to_evaluate'])} is right."
+        text += f"catches {percent(first['sensitivity'])} of the assessments with the outcome. "
+        text += f"{percent(first['ppv'])} of its flags are right."
+        if rules := first.get("with_rules", {}).get("flag_rate"):
+            text += (
+                f" The rules beside it raise the flags from {percent(first['flag_rate'])} to {percent(rules)} "
+                "of assessments."
+            )
         if (burden := m["burden"]) and m["model"]["rules"] != "kidney" and not (m["held_out"] or burden["is_sparse"]):
             text += f" The watcher would have raised {amount(burden['alerts']['a_day'])} alerts a day."
         yield Finding("plain", "Workload", text)
@@ -151,10 +177,10 @@ def _ckd(m: Json) -> Iterator[Finding]:
 
 
 def _coverage(m: Json) -> Finding:
-    share = m["analysed"] / m["rows"]
+    share = (m["analysed"] + sum(step["rows"] for step in m["flow"] if step["stage"] == HISTORY)) / m["rows"]
     text = f"The figures rest on {m['analysed']:,} of {m['rows']:,} assessments, and say nothing of the others."
     return Finding(
         "plain" if share >= 0.8 else "caution",
         "Coverage",
-        text if share < 1 else f"All {m['rows']:,} assessments were judged.",
+        text if share < 1 else f"All {m['analysed']:,} assessments were judged.",
     )
