@@ -16,7 +16,16 @@ HISTORIES = {
         timedelta(days=1500),
     ),
 }
+HISTORIES["all"] = (SEPTIC | HISTORIES["kidney"][0], NORMAL | HISTORIES["kidney"][0], timedelta(days=1500))
 EMPTY = ["otherLabs", "vitals", "pregnancy", "medicationStatements", "allergies", "orders"]
+READ = {
+    service: {TESTS[name][0] for name in names}
+    for service, names in {
+        "sepsis": [*SEPTIC, "creatinine"],
+        "kidney": HISTORIES["kidney"][0],
+        "mortality": ["creatinine", "uacr", "bicarbonate", "hemoglobin", "mcv", "wbc", "platelets"],
+    }.items()
+}
 
 
 def observation(name, value, time):
@@ -57,26 +66,41 @@ def searchset(resources):
     return {"resourceType": "Bundle", "type": "searchset", "total": len(entries), "entry": entries}
 
 
-def bodies(service, observations):
+def lean(observation):
+    """With only what labcue must have: about 400 bytes."""
+    kept = ("resourceType", "id", "status", "code", "subject", "effectiveDateTime", "valueQuantity")
+    return {key: observation[key] for key in kept} | {
+        "code": {"coding": observation["code"]["coding"]},
+        "subject": {"reference": "Patient/p1"},
+    }
+
+
+def bodies(service, observations, **options):
     """So many, each with other times and values, that no cache of the server's holds them."""
-    return [body(service, observations, seed) for seed in range(max(3, 15_000 // observations))]
+    return [body(service, observations, seed, **options) for seed in range(max(3, 15_000 // observations))]
 
 
-def body(service, observations, seed=0):
+def body(service, observations, seed=0, *, is_lean=False, chart=None):
+    """With `chart`, the service gets its own part of the chart that another would get."""
     rng, now = random.Random(seed), datetime.now(UTC).replace(microsecond=0) - timedelta(seconds=seed)
-    newest, earlier, span = HISTORIES[service]
+    newest, earlier, span = HISTORIES[chart or service]
     results = (
-        observation(name, value * rng.gauss(1, 0.01), now - timedelta(hours=2) - span * (5 * n / observations))
+        observation(
+            name, value * rng.gauss(1, 0.01), now - timedelta(hours=2) - span * (len(newest) * n / observations)
+        )
         for n in range(observations)
         for name, value in (earlier if n else newest).items()
     )
+    own = [
+        one for one in islice(results, observations) if not chart or one["code"]["coding"][0]["code"] in READ[service]
+    ]
     visit = encounter("AMB", (now - timedelta(hours=3)).isoformat())
     prefetch = dict.fromkeys(EMPTY) | {
         "patient": patient(74, "male"),
-        "labs": searchset(islice(results, observations)),
+        "labs": searchset(map(lean, own) if is_lean else own),
         "conditions": searchset([condition("E11.9"), condition("I10")]),
         "encounters": searchset([visit]),
-        "medications": searchset([drug("Metformin")]) if service == "kidney" else None,
+        "medications": searchset([drug("Metformin")]) if service in ("kidney", "all") else None,
     }
     context = {"userId": "Practitioner/d1", "patientId": "p1"}
     call = {"hook": "patient-view", "hookInstance": str(uuid4()), "context": context, "prefetch": prefetch}

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import cycle
 from pathlib import Path
@@ -39,7 +40,13 @@ def rival(python, folder, *target):
 
 
 def requests(path, bodies, alg=None):
-    return (load.post(path, body, alg and tokens.token(alg=alg)) for body in cycle(bodies))
+    return ([load.post(path, body, alg and tokens.token(alg=alg, aud=tokens.PUBLIC + path))] for body in cycle(bodies))
+
+
+def three_calls(size, alg):
+    """The opening of one chart, by a call to each service."""
+    each = [requests(f"/cds-services/{name}", calls.bodies(name, size, chart="all"), alg) for name in calls.READ]
+    return ([one for [one] in opening] for opening in zip(*each, strict=False))
 
 
 def turn(server, request, seconds):
@@ -47,7 +54,11 @@ def turn(server, request, seconds):
     with load.Client(server.port) as client:
         before, times = server.cpu, []
         while sum(times) < seconds:
-            times.append(client.card(next(request)))
+            first, *others = next(request)
+            start = time.perf_counter()
+            client.card(first)
+            assert all(client.send(one)[0] == 200 for one in others)
+            times.append(time.perf_counter() - start)
     # For the last of the log to be written.
     time.sleep(0.15)
     return server.cpu - before, times
@@ -69,17 +80,42 @@ def compare(title, entrants, rounds, seconds):
         print(f"| {title} | {name} | {figures} | {p50:.1f} | {p99:.1f} | {len(times[name]):,} |", flush=True)
 
 
+def under_load(server, make, seconds, clients=16):
+    """CPU seconds for a call, while so many clients call at once. The tokens are signed beforehand."""
+    batches = [[next(make)[0] for _ in range(int(seconds * 400 / clients))] for _ in range(clients)]
+
+    def send(batch):
+        with load.Client(server.port) as client:
+            for request in batch:
+                client.card(request)
+
+    before = server.cpu
+    with ThreadPoolExecutor(clients) as threads:
+        list(threads.map(send, batches))
+    time.sleep(0.15)
+    return (server.cpu - before) / sum(map(len, batches))
+
+
+def signing(plain, signed, bodies, rounds):
+    path = "/cds-services/sepsis"
+    makers = {alg: requests(path, bodies, alg) for alg in (None, *tokens.KEYS)}
+    spent = np.array(
+        [[under_load(signed if alg else plain, make, 1) for alg, make in makers.items()] for _ in range(rounds)]
+    )
+    for alg, ratio in zip(tokens.KEYS, np.median(spent[:, 1:] / spent[:, :1], axis=0), strict=True):
+        print(f"Under 16 clients, a call signed with {alg} takes {ratio:.2f} times the CPU of an unsigned one.")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[50, 500, 5000])
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[50, 500])
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=float, default=0.4, help="of each turn")
     parser.add_argument("--no-healthchain", action="store_true")
     options = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         floor = stack.enter_context(rival(sys.executable, folder, "floor:app"))
-        tuned = stack.enter_context(rival(sys.executable, folder, "floor:tuned", "--factory"))
         typed = (
             None if options.no_healthchain else stack.enter_context(rival(healthchain_python(), folder, "typed:app"))
         )
@@ -89,18 +125,23 @@ def main():
         print("| Observations | Server | CPU, ms | Over the floor | p50, ms | p99, ms | Calls |")
         print("|---" * 7 + "|")
         for size in options.sizes:
-            sepsis, kidney, path = calls.bodies("sepsis", size), calls.bodies("kidney", size), "/cds-services/sepsis"
+            for is_lean in (False, True):
+                sepsis, kidney = (calls.bodies(name, size, is_lean=is_lean) for name in ("sepsis", "kidney"))
+                entrants = {
+                    "floor": (floor, requests("/cds-services/sepsis", sepsis)),
+                    "sepsis": (plain, requests("/cds-services/sepsis", sepsis)),
+                    "kidney": (plain, requests("/cds-services/kidney", kidney)),
+                }
+                compare(f"{size:,} ({len(sepsis[0]) // 1000:,} kB)", entrants, options.rounds, options.seconds)
+            whole = calls.bodies("all", size)
             entrants = {
-                "floor": (floor, requests(path, sepsis)),
-                "floor, tuned": (tuned, requests(path, sepsis)),
-                "labcue, sepsis": (plain, requests(path, sepsis)),
-                "labcue, kidney": (plain, requests("/cds-services/kidney", kidney)),
+                "floor": (floor, requests("/cds-services/all", whole)),
+                "`all`, signed": (signed, requests("/cds-services/all", whole, "ES384")),
+                "three calls, signed": (signed, three_calls(size, "ES384")),
+                **({"HealthChain": (typed, requests("/cds/cds-services/any", whole))} if typed else {}),
             }
-            if typed:
-                entrants["HealthChain"] = (typed, requests("/cds/cds-services/any", sepsis))
-            for alg in tokens.KEYS if size == options.sizes[0] else ():
-                entrants[f"labcue, sepsis, {alg}"] = (signed, requests(path, sepsis, alg))
-            compare(f"{size:,} ({len(sepsis[0]) // 1000:,} kB)", entrants, options.rounds, options.seconds)
+            compare(f"{size:,} ({len(whole[0]) // 1000:,} kB)", entrants, options.rounds, options.seconds)
+        signing(plain, signed, calls.bodies("sepsis", 50), options.rounds)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The floor: a FastAPI handler that parses the body and returns a fixed card."""
 
-import gc
 import json
 
 from fastapi import FastAPI, Request
@@ -13,10 +12,3 @@ ANSWER = {"cards": [{"summary": "A fixed card", "indicator": "info", "source": {
 async def hook(request: Request):
     json.loads(await request.body())
     return ANSWER
-
-
-def tuned():
-    """With the garbage collector set as labcue sets its own."""
-    gc.freeze()
-    gc.set_threshold(20_000)
-    return app

@@ -4,10 +4,10 @@ import hashlib
 import json
 import tempfile
 from dataclasses import dataclass
+from math import nan
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from pydantic import ValidationError
 
 from labcue.errors import BundleError, describe
@@ -93,12 +93,13 @@ def checksum(onnx: bytes, document: dict[str, Any]) -> str:
 
 
 def _checked_graph(onnx: bytes, manifest: Manifest, path: Path) -> Graph:
-    rows = np.array([vector.inputs for vector in manifest.test_vectors], dtype=np.float64)
+    rows = [[nan if value is None else value for value in vector.inputs] for vector in manifest.test_vectors]
     try:
         graph = Graph(onnx)
         risks = graph.predict(rows)
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
         raise BundleError(f"{path / MODEL} does not run: {error}") from error
-    if not np.allclose(risks, [vector.risk for vector in manifest.test_vectors], rtol=1e-3, atol=1e-7):
+    pairs = zip(risks, manifest.test_vectors, strict=True)
+    if not all(abs(risk - vector.risk) <= 1e-7 + 1e-3 * vector.risk for risk, vector in pairs):
         raise BundleError(f"{path / MODEL} does not reproduce its test vectors")
     return graph

@@ -18,6 +18,9 @@ BUILT_IN = {
     "labs": "labcue.services.labs.service:Labs",
 }
 
+# The CDS service that gives the cards of all the others.
+ALL = "all"
+
 
 @cache
 def class_of(id: str) -> type[Service]:

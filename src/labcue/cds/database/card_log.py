@@ -16,6 +16,7 @@ from labcue.cds.database.packing import pack, unpack
 from labcue.cds.database.schema import calls, cards, feedback, stray_feedback
 from labcue.cds.database.store import upsert
 from labcue.json_object import Json
+from labcue.services.registry import ALL
 
 MOST_SHOWN = 50
 # The calls of one opening of a chart are at most this far apart.
@@ -119,7 +120,8 @@ def overrides(connection: Connection, audience: Audience, since: datetime) -> li
 def add_feedback(connection: Connection, service: str, client: str, replies: list[Reply], now: datetime) -> int:
     """Stores each reply once, if this service showed its card to this client. Returns how many replies qualify."""
     query = select(cards.c.id).join(calls).where(cards.c.id.in_([reply.card for reply in replies]))
-    ours = query.where(calls.c.service == service, calls.c.client == client, cards.c.state == "shown")
+    ours = query.where(calls.c.client == client, cards.c.state == "shown")
+    ours = ours if service == ALL else ours.where(calls.c.service == service)
     shown = set(connection.scalars(ours))
     recorded = set(connection.scalars(query))
     rows = [

@@ -1,15 +1,18 @@
 """The JWTs that have been used, so that no worker or replica takes one twice."""
 
+import asyncio
 import heapq
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 from sqlalchemy import Connection, delete
 
 from labcue.cds.database.link import CARD_WAIT, DatabaseLink
 from labcue.cds.database.schema import used_tokens
-from labcue.cds.database.store import upsert
+from labcue.cds.database.store import inserter
 from labcue.errors import DatabaseError
 
 
@@ -21,6 +24,9 @@ class UsedTokens:
         self._seen: set[str] = set()
         self._by_expiry: list[tuple[datetime, str]] = []
         self._unwritten: dict[str, datetime] = {}
+        self._committing = asyncio.Lock()
+        # The tokens that wait for the next commit, and that commit.
+        self._next: tuple[dict[str, datetime], asyncio.Task[Collection[str]]] | None = None
 
     async def is_new(self, digest: str, expires: datetime, now: datetime) -> bool:
         while self._by_expiry and self._by_expiry[0][0] < now:
@@ -30,11 +36,21 @@ class UsedTokens:
             return False
         self._seen.add(digest)
         heapq.heappush(self._by_expiry, (expires, digest))
-        if not self._link.is_down:
-            with suppress(DatabaseError):
-                return await self._link.run(partial(_add, {digest: expires}), CARD_WAIT)
-        self._unwritten[digest] = expires
-        return True
+        if self._next is None:
+            self._next = (batch := dict[str, datetime]()), asyncio.create_task(self._commit(batch))
+        batch, committed = self._next
+        batch[digest] = expires
+        return digest in await asyncio.shield(committed)
+
+    async def _commit(self, batch: dict[str, datetime]) -> Collection[str]:
+        """The tokens that come during one commit share the next. Returns those that were new."""
+        async with self._committing:
+            self._next = None
+            if not self._link.is_down:
+                with suppress(DatabaseError):
+                    return await self._link.run(partial(_add, batch), CARD_WAIT)
+            self._unwritten |= batch
+            return batch
 
     async def catch_up(self) -> None:
         if waiting := dict(self._unwritten):
@@ -45,7 +61,12 @@ class UsedTokens:
         await self._link.run(lambda db: db.execute(delete(used_tokens).where(used_tokens.c.expires < before)))
 
 
-def _add(tokens: dict[str, datetime], connection: Connection) -> bool:
-    """Stores the tokens, and returns whether any of them was new."""
-    new = upsert(connection, used_tokens).on_conflict_do_nothing().returning(used_tokens.c.digest)
-    return bool(connection.scalars(new, [{"digest": d, "expires": time} for d, time in tokens.items()]).all())
+def _add(tokens: dict[str, datetime], connection: Connection) -> set[str]:
+    """Stores the tokens, and returns those that were new. They go in order, so that two workers cannot deadlock."""
+    rows = [{"digest": digest, "expires": time} for digest, time in sorted(tokens.items())]
+    return set(connection.scalars(_insert(connection.dialect.name), rows))
+
+
+@cache
+def _insert(dialect: str) -> Any:
+    return inserter(dialect, used_tokens).returning(used_tokens.c.digest)

@@ -25,6 +25,7 @@ from labcue.cds.monitoring import metrics
 from labcue.cds.settings import Settings
 from labcue.connectors.sizes import by_size
 from labcue.errors import DatabaseError, FetchError, InputError, TooLarge
+from labcue.services.registry import ALL
 
 log = logging.getLogger(__name__)
 
@@ -42,11 +43,12 @@ def hook_routes(
     pages: PageUrls,
 ) -> list[Route]:
     trust = Trust(settings.trust, http, journal.tokens, clock)
-    services = {id: HookService(id, catalog, settings, http, journal, pages) for id in catalog.services}
+    services = {id: HookService(id, catalog, settings, http, journal, pages) for id in (*catalog.services, ALL)}
+    listed = [service for id, service in services.items() if (id == ALL) is settings.server.lists_all]
 
     async def list_services(request: Request) -> dict[str, Any]:
         await trust.check(request.headers.get("Authorization", ""), f"{public_url}/cds-services")
-        return {"services": [entry for service in services.values() for entry in service.discovery()]}
+        return {"services": [entry for service in listed for entry in service.discovery()]}
 
     async def admit(request: Request, path: str = "") -> tuple[HookService, str]:
         id = request.path_params["id"]

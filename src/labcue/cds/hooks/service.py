@@ -1,8 +1,9 @@
-"""One CDS service: its entries in discovery, and its answers to a call and to feedback."""
+"""One CDS service, or `all` of them on one chart: its entries in discovery, and its answers to calls and feedback."""
 
+import dataclasses
 import logging
+from collections.abc import Sequence
 from datetime import datetime, timedelta
-from functools import partial
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -10,6 +11,7 @@ import httpx2
 from msgspec import Raw, json
 from msgspec.structs import replace
 
+from labcue.cds import failures
 from labcue.cds.catalog import Catalog
 from labcue.cds.database.card_log import Audience, Call, LoggedCard, Override, Reply
 from labcue.cds.database.journal import Journal
@@ -20,6 +22,7 @@ from labcue.cds.settings import ServiceId, Settings
 from labcue.cds.shadow import compare
 from labcue.clinical.alerts import is_worse
 from labcue.clinical.chart import LOCATIONS, Chart
+from labcue.clinical.needs import Needs, merged
 from labcue.connectors.fhir.bundles import Document
 from labcue.connectors.fhir.chart_fetcher import ChartFetcher
 from labcue.connectors.fhir.client import FhirClient
@@ -28,9 +31,11 @@ from labcue.connectors.fhir.queries import PATIENT_QUERY, Query, queries_for
 from labcue.connectors.sizes import by_size
 from labcue.errors import FetchError
 from labcue.json_object import Json
-from labcue.services.assessment import Assessment
-from labcue.services.cards.card import Card, Course
+from labcue.services.cards.card import Card, Course, most_urgent_first
+from labcue.services.cards.not_assessed import failure_card
+from labcue.services.cards.wording import listing
 from labcue.services.record import record, short_record
+from labcue.services.registry import ALL
 from labcue.services.service import Service, Viewer
 
 log = logging.getLogger(__name__)
@@ -39,6 +44,7 @@ log = logging.getLogger(__name__)
 MAX_SET_ASIDE = 200
 QUIET = timedelta(days=90)
 LONGEST_QUIET: dict[str, timedelta] = {Course.ACUTE: timedelta(hours=24), Course.PER_ORDER: timedelta.min}
+ALL_DESCRIPTION = "Every card of labcue from one call, most urgent first. Call it in place of its other services."
 
 
 class PageUrls(NamedTuple):
@@ -46,6 +52,26 @@ class PageUrls(NamedTuple):
 
     worklist: str | None
     launch: str | None
+
+
+class _Reading(NamedTuple):
+    """The services as they are now in use, and what is fetched for them."""
+
+    services: list[Service]
+    needs: Needs
+    queries: list[Query]
+
+    def answering(self, hook: str) -> list[Service]:
+        return [service for service in self.services if hook in service.hooks]
+
+
+class _Answer(NamedTuple):
+    """What one service made of the chart."""
+
+    id: str
+    cards: list[Card]
+    record: Raw
+    comparisons: Sequence[Comparison] = ()
 
 
 class HookService:
@@ -58,59 +84,80 @@ class HookService:
         journal: Journal,
         pages: PageUrls,
     ) -> None:
-        self._pages = pages
         self._id, self._catalog, self._settings, self._http, self._journal = id, catalog, settings, http, journal
-        self._is_silent, self._quiet_hours = settings.is_silent(id), settings.options_of(id).quiet_hours
-        self._queries: tuple[Service, list[Query]] | None = None
-        self.hooks = catalog.services[id].hooks
+        self._pages, members = pages, {name: one for name, one in catalog.services.items() if id in (ALL, name)}
+        self._silent = {name for name in members if settings.is_silent(name)}
+        self._quiet_hours = {name: settings.options_of(name).quiet_hours for name in members}
+        self.hooks = tuple(dict.fromkeys(hook for one in members.values() for hook in one.hooks))
+        self._members, self._last_reading = list(members), _Reading([], Needs(), [])
 
     def discovery(self) -> list[Json]:
-        service, queries = self._in_use()
-        types = ", ".join(dict.fromkeys(kind for query in queries for kind in query.reads))
-        entry = {
-            "id": self._id,
-            "title": service.title,
-            "description": service.description,
-            "prefetch": {query.key: query.template for query in queries},
-            "usageRequirements": f"Send the prefetch whole, or a fhirAuthorization that can read {types}.",
-        }
-        # The CDS Hooks sandbox keeps only the last entry of an id, so patient-view comes last.
+        """Every hook has the same prefetch, since a client may keep only one entry of an id."""
+        entry = self._entry(self._reading())
+        # The CDS Hooks sandbox keeps the last, so patient-view comes last.
         return [{"hook": hook, **entry} for hook in reversed(self.hooks)]
 
-    async def call(self, request: HookRequest, drafts: Document | None, client: str, now: datetime) -> Json:
-        audience = Audience(self._id, client, request.server, request.patient, request.by_clinician)
-        context: Json = {
-            "hookInstance": request.hookInstance,
-            "user": request.user,
-            "encounter": request.context.encounterId,
-        }
-        context |= {"silent": True} if self._is_silent else {}
-        call = partial(Call, uuid4(), now, request.hook, audience, context)
-        try:
-            service, fetcher = await self._fetch(request, drafts, now)
-        except FetchError as error:
-            self._record(call(_encoded({"model": self._id, "status": "failed", "reason": str(error)}), []))
-            raise
-        assessment, cards, line, comparisons = await by_size(
-            fetcher.weight, lambda: self._assess(request, service, fetcher.chart(), now)
+    def _entry(self, reading: _Reading) -> Json:
+        types, own = (
+            ", ".join(dict.fromkeys(kind for query in reading.queries for kind in query.reads)),
+            reading.services[0],
         )
-        overrides = await self._journal.overrides(audience, now - self._quiet()) if cards else []
-        links, logged = self._links(request) if cards and request.by_clinician else [], []
-        for card in cards:
-            body = _encoded(wire_card(id := uuid4(), card, request, self._settings.site, now, links))
-            logged.append(LoggedCard(id, card.topic, self._state(card, overrides, now), card.course, card.grades, body))
-        context["unit"] = fetcher.known_unit()
-        if not cards:
-            # It is random, and would be a third of such a call's record.
-            del context["hookInstance"]
-        self._record(call(line, logged, comparisons))
+        return {
+            "id": self._id,
+            "title": "labcue" if self._id == ALL else own.title,
+            "description": ALL_DESCRIPTION if self._id == ALL else own.description,
+            "prefetch": {query.key: query.template for query in reading.queries},
+            "usageRequirements": f"Send the prefetch whole, or a fhirAuthorization that can read {types}.",
+        }
 
-        shown = [card.body for card in logged if card.state == "shown"]
-        refusal = assessment.selected.refusal
-        metrics.count_assessment(self._id, "hook", assessment.status, refusal.code if refusal else None)
-        outcome = f"{refusal.status} ({refusal.code})" if refusal else "scored"
-        log.info("%s: %s, %d set aside, %d cards", self._id, outcome, len(assessment.set_aside), len(shown))
-        return {"cards": shown}
+    async def call(self, request: HookRequest, drafts: Document | None, client: str, now: datetime) -> Json:
+        """Each service's answer is recorded as a call of its own, so that an override holds however it is called."""
+        reading, who = self._reading(), (client, request.server, request.patient, request.by_clinician)
+        context: Json = {"user": request.user, "encounter": request.context.encounterId}
+
+        def write(answer: _Answer, logged: list[LoggedCard]) -> None:
+            # The instance is random, and would be a third of the record of a call without a card.
+            own = ({"hookInstance": request.hookInstance} if logged or "unit" not in context else {}) | context
+            own |= {"silent": True} if answer.id in self._silent else {}
+            self._record(
+                Call(
+                    uuid4(),
+                    now,
+                    request.hook,
+                    Audience(answer.id, *who),
+                    own,
+                    answer.record,
+                    logged,
+                    answer.comparisons,
+                )
+            )
+
+        try:
+            fetcher = await self._fetch(reading, request, drafts, now)
+        except FetchError as error:
+            for service in reading.answering(request.hook):
+                write(_failed(service, str(error), []), [])
+            raise
+        answers = await by_size(fetcher.weight, lambda: self._answers(reading, request, fetcher.chart(), now))
+        context["unit"] = fetcher.known_unit()
+        heard = [card for answer in answers if answer.id not in self._silent for card in answer.cards]
+        places = {id(card): n for n, card in enumerate(most_urgent_first(heard) if self._id == ALL else heard)}
+        links, shown = (
+            self._links(request) if request.by_clinician and any(a.cards for a in answers) else [],
+            dict[int, Raw](),
+        )
+        for answer in answers:
+            cards, logged = [card for card in answer.cards if id(card) in places or answer.id in self._silent], []
+            overrides = (
+                await self._journal.overrides(Audience(answer.id, *who), now - self._quiet(answer.id)) if cards else []
+            )
+            for card in cards:
+                body = _encoded(wire_card(uuid := uuid4(), card, request, self._settings.site, now, links))
+                state = self._state(answer.id, card, overrides, now)
+                logged.append(LoggedCard(uuid, card.topic, state, card.course, card.grades, body))
+                shown |= {places[id(card)]: body} if state == "shown" else {}
+            write(answer, logged)
+        return {"cards": [shown[place] for place in sorted(shown)]}
 
     async def feedback(self, items: list[Feedback], client: str, now: datetime) -> Json:
         replies = [Reply(item.card, item.outcome, item.outcomeTimestamp, _detail(item)) for item in items]
@@ -126,44 +173,87 @@ class HookService:
             links.append({"label": label, "url": f"{worklist}/patients/{request.patient}", "type": "absolute"})
         return links
 
-    def _in_use(self) -> tuple[Service, list[Query]]:
-        service = self._catalog.eras[self._id][-1].service
-        if self._queries is None or self._queries[0] is not service:
-            self._queries = service, [PATIENT_QUERY, *queries_for(service.needs, self._settings.site)]
-        return self._queries
+    def _reading(self) -> _Reading:
+        services = [self._catalog.eras[name][-1].service for name in self._members]
+        if self._last_reading.services != services:
+            needs = merged(service.needs for service in services)
+            if len(services) > 1:
+                # A section that only one service cannot do without must not cost the others their cards.
+                needs = Needs(needs.parts, needs.essential.intersection(needs.analytes))
+            queries = queries_for(needs, self._settings.site, by_history=len(services) > 1)
+            self._last_reading = _Reading(services, needs, [PATIENT_QUERY, *queries])
+        return self._last_reading
 
     async def _fetch(
-        self, request: HookRequest, drafts: Document | None, now: datetime
-    ) -> tuple[Service, ChartFetcher]:
-        (service, queries), site, timeout = self._in_use(), self._settings.site, self._settings.fhir.timeout_seconds
+        self, reading: _Reading, request: HookRequest, drafts: Document | None, now: datetime
+    ) -> ChartFetcher:
+        site, timeout = self._settings.site, self._settings.fhir.timeout_seconds
         fetcher = ChartFetcher(request.patient, request.prefetch or {}, self._client(request), site, now, timeout)
         if drafts:
             await fetcher.add_drafts(drafts, request.context.selections if request.hook == "order-select" else None)
-        await fetcher.fetch(queries, wards=service.needs.parts.get(LOCATIONS))
-        return service, fetcher
+        await fetcher.fetch(reading.queries, wards=reading.needs.parts.get(LOCATIONS))
+        return fetcher
 
-    def _assess(
-        self, request: HookRequest, service: Service, chart: Chart, now: datetime
-    ) -> tuple[Assessment, list[Card], Raw, list[Comparison]]:
-        assessment, shadow = service.assess(service.snapshot(chart, now)), self._catalog.shadows.get(self._id)
-        cards = service.cards(assessment, Viewer(request.by_clinician, request.hook))
+    def _answers(self, reading: _Reading, request: HookRequest, chart: Chart, now: datetime) -> list[_Answer]:
+        if len(reading.services) == 1:
+            return [self._assess(request, reading.services[0], chart, now)]
+        return [
+            self._assess_beside_others(reading, request, service, chart, now)
+            for service in reading.answering(request.hook)
+        ]
+
+    def _assess_beside_others(
+        self, reading: _Reading, request: HookRequest, service: Service, chart: Chart, now: datetime
+    ) -> _Answer:
+        """What would be an error by itself is a card here. A part that only another service reads is not unknown."""
+        if lacking := sorted(chart.unknown & (service.needs.essential - reading.needs.essential)):
+            cause = f"the chart's {listing(lacking)} could not be read"
+        else:
+            own = frozenset(p for p in chart.unknown if p in service.needs.parts or p not in reading.needs.parts)
+            try:
+                return self._assess(
+                    request, service, chart if own == chart.unknown else dataclasses.replace(chart, unknown=own), now
+                )
+            except Exception as error:  # noqa: BLE001
+                failures.log_unexpected(error)
+                cause = "labcue failed"
+        log.warning("%s: not assessed, as %s", service.id, cause)
+        # Only a practitioner may hear of a service such as mortality.
+        title = service.title if request.by_clinician else "A part of the chart"
+        return _failed(
+            service, cause, [failure_card(service.id, title, cause)] if request.by_clinician or service.rules else []
+        )
+
+    def _assess(self, request: HookRequest, service: Service, chart: Chart, now: datetime) -> _Answer:
+        assessment, shadow = service.assess(service.snapshot(chart, now)), self._catalog.shadows.get(service.id)
+        cards, refusal = (
+            service.cards(assessment, Viewer(request.by_clinician, request.hook)),
+            assessment.selected.refusal,
+        )
         comparisons = compare(service, [assessment], shadow.service, "hook") if shadow else []
         kept = replace(assessment, set_aside=assessment.set_aside[-MAX_SET_ASIDE:])
-        return assessment, cards, _encoded((record if cards else short_record)(service, kept)), comparisons
+        metrics.count_assessment(service.id, "hook", assessment.status, refusal.code if refusal else None)
+        outcome = f"{refusal.status} ({refusal.code})" if refusal else "scored"
+        log.info("%s: %s, %d set aside, %d cards", service.id, outcome, len(assessment.set_aside), len(cards))
+        return _Answer(service.id, cards, _encoded((record if cards else short_record)(service, kept)), comparisons)
 
     def _record(self, call: Call) -> None:
         if not self._journal.record(call):
             metrics.UNRECORDED.inc()
 
-    def _state(self, card: Card, overrides: list[Override], now: datetime) -> str:
-        if self._is_silent:
+    def _state(self, service: str, card: Card, overrides: list[Override], now: datetime) -> str:
+        if service in self._silent:
             return "silent"
         # An override counts from when its card was shown: a late reply says nothing about the patient since.
-        recent = [o for o in overrides if o.topic == card.topic and now - o.shown < self._quiet(card.course, o.course)]
+        recent = [
+            o
+            for o in overrides
+            if o.topic == card.topic and now - o.shown < self._quiet(service, card.course, o.course)
+        ]
         return "quieted" if any(not is_worse(card.grades, override.grades) for override in recent) else "shown"
 
-    def _quiet(self, *courses: str) -> timedelta:
-        quiet = QUIET if self._quiet_hours is None else timedelta(hours=self._quiet_hours)
+    def _quiet(self, service: str, *courses: str) -> timedelta:
+        quiet = QUIET if (hours := self._quiet_hours[service]) is None else timedelta(hours=hours)
         return min([quiet, *(LONGEST_QUIET[course] for course in courses if course in LONGEST_QUIET)])
 
     def _client(self, request: HookRequest) -> FhirClient | str:
@@ -174,6 +264,10 @@ class HookService:
             return "the call's fhirServer is not in the setting fhir.allowed"
         given = request.fhirAuthorization
         return FhirClient(self._http, request.fhirServer, Bearer(given.access_token) if given else None)
+
+
+def _failed(service: Service, reason: str, cards: list[Card]) -> _Answer:
+    return _Answer(service.id, cards, _encoded({"model": service.id, "status": "failed", "reason": reason}))
 
 
 def _encoded(value: Json) -> Raw:

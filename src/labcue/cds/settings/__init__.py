@@ -37,6 +37,9 @@ class Server(Section):
     port: int = Field(8080, ge=0, le=65535)
     workers: int = Field(1, ge=1, le=256)
     public_url: BaseUrl | None = None
+    # Whether discovery lists the service `all` in place of the others. An EHR that called both would show each card
+    # twice.
+    lists_all: bool = False
     cors_origins: list[Origin] = []
     tls_certificate: Path | None = None
     tls_key: Path | None = None
@@ -162,6 +165,8 @@ class Settings(BaseSettings):
         if len({client.issuer for client in self.trust}) < len(self.trust):
             raise ValueError("trust: an issuer is listed twice")
         for name, own in self.services.items():
+            if name == registry.ALL:
+                raise ValueError("services.all has no settings of its own: set those of the services that it joins")
             if name not in BUILT_IN and not own.bundle:
                 raise ValueError(f"services.{name} needs a bundle, since it is none of {', '.join(BUILT_IN)}")
             if name in BUILT_IN and own.bundle and not registry.bundled_folder(name):

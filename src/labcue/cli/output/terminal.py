@@ -6,10 +6,8 @@ from typing import IO, TypeVar
 
 from rich import box
 from rich.console import Console
-from rich.markdown import Markdown
 from rich.markup import escape
 from rich.panel import Panel
-from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
@@ -33,6 +31,8 @@ def track(steps: Iterable[T], description: str, total: int) -> Iterator[T]:
     """Shows progress as a bar on a terminal, and otherwise as occasional lines. A `total` of 0 means unknown."""
     out = console(stderr=True)
     if out.is_terminal:
+        from rich.progress import Progress
+
         with Progress(console=out, transient=True, redirect_stdout=False) as bar:
             yield from bar.track(steps, total or None, description=escape(description))
         return
@@ -60,5 +60,7 @@ def table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:
 
 
 def card_panel(indicator: str, summary: str, detail: str) -> Panel:
+    from rich.markdown import Markdown
+
     body = Markdown(f"**{as_text(summary)}**\n\n{detail}")
     return Panel(body, title=indicator, title_align="left", border_style=COLOURS[indicator])

@@ -39,6 +39,7 @@ DATES = {
 }
 # A prescription is renewed within a year.
 PAST_DRUGS = timedelta(days=400)
+SHORT_HISTORY = timedelta(days=45)
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,8 +134,11 @@ ANY_LABS = Query("anyLabs", "Observation", f"{SAMPLE}&patient={PATIENT}&_count={
 PATIENT_QUERY = Query("patient", "Patient", f"Patient/{PATIENT}")
 
 
-def queries_for(needs: Needs, site: Site) -> list[Query]:
-    """Returns every search but the Patient's. Their prefetch keys must not change, since EHRs have them typed in."""
+def queries_for(needs: Needs, site: Site, *, by_history: bool = False) -> list[Query]:
+    """Returns every search but the Patient's. Their prefetch keys must not change, since EHRs have them typed in.
+
+    The labs are split into the essential ones and the others; or, `by_history`, by how far back they are read.
+    """
 
     def results(key: str, analytes: list[str]) -> Query:
         covers = () if needs.essential.intersection(analytes) else tuple(analytes)
@@ -142,7 +146,8 @@ def queries_for(needs: Needs, site: Site) -> list[Query]:
         return Query(key, "Observation", _search(codes(analytes, site)), covers, history, parts=tuple(analytes))
 
     labs, vitals = labs_and_vitals(needs.analytes)
-    groups = filter(None, ([n for n in labs if n in needs.essential], [n for n in labs if n not in needs.essential]))
+    first = [name for name in labs if (needs.parts[name] <= SHORT_HISTORY if by_history else name in needs.essential)]
+    groups = filter(None, (first, [name for name in labs if name not in first]))
     queries = [results(key, group) for key, group in zip(LAB_KEYS, groups, strict=False)]
     if vitals:
         queries.append(results("vitals", vitals))

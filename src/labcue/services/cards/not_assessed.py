@@ -9,7 +9,7 @@ from labcue.clinical.snapshot import Snapshot
 from labcue.model_store.prediction import MODEL_FAILED
 from labcue.services.assessment import ModelAssessment
 from labcue.services.cards import evidence
-from labcue.services.cards.card import LONGEST_SUMMARY, Card, lead, paragraphs, topic_of
+from labcue.services.cards.card import LONGEST_SUMMARY, Card, lead, paragraphs, shortened, topic_of
 from labcue.services.cards.wording import label, when
 
 MAX_LINES = 10
@@ -70,6 +70,12 @@ def model_not_assessed_cards(assessment: ModelAssessment, subject: str, zone: tz
     unread = Unread(subject, cause, assessment.unusable, assessment.piecemeal, assessment.score is not None)
     topic = topic_of(assessment.manifest.rules or assessment.manifest.name)
     return [not_assessed_card(topic, unread, evidence.provenance(assessment), zone)]
+
+
+def failure_card(id: str, title: str, cause: str) -> Card:
+    """For a service that failed while others answer the same call."""
+    detail = "Read the chart yourself. This card says nothing about the patient, and the other cards are not affected."
+    return Card(f"{topic_of(id)}failed", "info", shortened(f"{title} not assessed: {cause}."), detail, {cause: 1})
 
 
 def not_assessed_card(topic: str, unread: Unread, provenance: str, zone: tzinfo) -> Card:
