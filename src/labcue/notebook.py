@@ -1,5 +1,6 @@
 """`labcue.score` and `labcue.validate`, for a notebook. They run the commands' own code, on paths or a DataFrame."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from labcue.cds.settings import load_settings
 from labcue.cli.commands.cohort_options import CohortOptions
 from labcue.cli.commands.score import score as score_command
 from labcue.cli.commands.validate import validated
+from labcue.errors import InputError, SettingsError
 from labcue.json_object import Json
 from labcue.training.validation.report import REPORT
 
@@ -65,6 +67,8 @@ def validate(
     **options: Any,
 ) -> Validation:
     """`options` are those of `labcue validate`, such as `by=["site"]` or `outcome_is="..."`."""
+    if not isinstance(outcome, str) or not isinstance(horizon, str | None):
+        raise SettingsError('`outcome` is the name of a column or a rule, and `horizon` a text such as "6h"')
     paths: dict[str, Any] = {name: _path(options[name]) for name in ("columns", "rows") if name in options}
     lists: dict[str, Any] = {name: _listed(options[name]) for name in ("by", "baseline") if options.get(name)}
     with (
@@ -89,15 +93,26 @@ def _as_files(cohort: Cohort) -> Iterator[list[Path]]:
         return
     with TemporaryDirectory() as folder:
         # A named index, such as the patient's id, is a column. A column that mixes text and numbers is read as text.
-        table = cohort.reset_index(drop=not any(cohort.index.names)).rename(columns=str)
+        levels = [name for name in cohort.index.names if name and name not in cohort.columns]
+        table = cohort.reset_index(levels).reset_index(drop=True).rename(columns=str)
         table.astype(dict.fromkeys(table.columns[table.dtypes == "object"], "string")).to_parquet(
             path := Path(folder) / "table.parquet"
         )
-        yield [path]
+        try:
+            yield [path]
+        except InputError as error:
+            told = re.sub(rf"{re.escape(str(path))}(?:, line (\d+))?", _in_frame, str(error))
+            raise InputError(told) from None
+
+
+def _in_frame(place: re.Match[str]) -> str:
+    return f"the DataFrame, position {int(place[1]) - 1}" if place[1] else "the DataFrame"
 
 
 def _with_positions(table: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
-    return table.assign(line=table.line - 1) if isinstance(cohort, pd.DataFrame) else table
+    if not isinstance(cohort, pd.DataFrame):
+        return table
+    return table.assign(line=table.line - 1).sort_values("line", kind="stable", ignore_index=True)
 
 
 def _listed(given: File | Sequence[File]) -> list[Any]:

@@ -93,3 +93,8 @@ def test_a_bundle_gives_the_scores_that_it_gave(folder, name):
     old = essence(lines((RELEASE / "scores.jsonl").read_text()))
     assert any(line["risk"] for line in old)
     assert holds(essence(scores(RELEASE / "patients.ndjson", "--at", NOW.isoformat(), model=RELEASE / folder)), old)
+
+
+def test_a_recalibrated_bundle_of_the_release_can_be_promoted_but_its_report_no_longer_counts():
+    said = run("models", "promote", RELEASE / "recalibrated").output
+    assert ("sepsis now uses" in said, "not validated here" in said) == (True, True)

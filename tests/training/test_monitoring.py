@@ -3,12 +3,14 @@
 import json
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from statistics import fmean, median
 
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from labcue.cds.database.monitoring_log import add_scores
 from labcue.cds.database.store import Store
 from labcue.cds.settings import Settings
 from labcue.errors import InputError, SettingsError
@@ -127,3 +129,37 @@ def test_a_list_of_outcomes_that_could_be_misread_is_refused(table, reason):
 def test_outcomes_need_the_day_to_which_they_are_complete():
     with pytest.raises(SettingsError, match="--complete-until"):
         monitored("--outcomes", "sepsis=events.csv")
+
+
+def said(found):
+    return {one["topic"]: one["tone"] for one in found["findings"]}
+
+
+def test_a_chart_that_the_watcher_cannot_read_counts_as_failed(watch, server):
+    watch.draw(SEPTIC)
+    server.interfere = lambda request: (403, {}, {}) if request.path == "Patient/p1" else None
+    watch.once()
+    assert said(monitored("--since", "2026-02-01"))["Failures"] == "bad"
+
+
+def test_a_model_that_always_abstains_and_then_falls_silent_is_no_good_news():
+    start = datetime(2026, 2, 2, tzinfo=UTC)
+    score = {"service": "sepsis", "status": "abstained", "version": "1", "silent": False}
+    with closing(Store(Settings().database)) as store:
+        for hour in range(0, 17 * 24, 2):
+            at = start + timedelta(hours=hour)
+            store.transact(partial(add_scores, patient=f"p{hour}", found=[score | {"at": at}], unit=None, now=at))
+    assert said(monitored("--since", "2026-02-02", "--until", "2026-02-28")) == {"Abstentions": "bad", "Silence": "bad"}
+
+
+def test_a_list_of_outcomes_that_is_cut_short_or_of_another_year_is_named():
+    assert "Outcome list" not in said(simulated(1500)[1])
+    header, *events = Path("events.csv").read_text().splitlines()
+    for lines in (
+        [one for one in events if one.split(",")[1] < "2026-02-20"],
+        [one.replace("2026", "2025") for one in events],
+    ):
+        table = written("\n".join([header, *lines]), "other.csv")
+        assert "Outcome list" in said(
+            monitored(*PERIOD, "--outcomes", f"sepsis={table}", "--complete-until", "2026-03-01")
+        )

@@ -20,6 +20,7 @@ from labcue.model_store.bundle import LONGEST_OUTCOME, Bundle, Validation
 from labcue.services import registry
 
 METRICS = "metrics.json"
+OF_AN_EARLIER_RELEASE = "It is of an earlier release, and does not say what its outcome is. Validate again."
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Report:
             if caveat and not re.fullmatch("[a-z ]{1,60}", caveat):
                 raise ValueError("its caveat is not one of ours")
             if "answer" not in m["verdict"]:
-                raise ValueError("it is of an earlier release, and does not say what its outcome is; validate again")
+                return cls(m["model"]["checksum"], str(m["model"]["version"]), OF_AN_EARLIER_RELEASE, [], None)
             outcome = str(m["declared_outcome"])[:LONGEST_OUTCOME]
             figures = (
                 Validation(float(m["auroc"]), int(m["patients"]), month, caveat, outcome)

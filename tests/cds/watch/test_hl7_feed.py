@@ -376,3 +376,24 @@ def test_a_setting_that_would_be_unsafe_or_silent_is_refused(settings, reason):
 def test_it_listens_beyond_loopback_only_for_listed_senders():
     addresses = [Settings(hl7=hl7).hl7.address for hl7 in ({"port": 1}, {"port": 1, "senders": ["192.0.2.1"]})]
     assert addresses == ["127.0.0.1", "0.0.0.0"]
+
+
+def test_an_alert_that_was_corrected_during_a_false_death_comes_back(feed):
+    after(feed, HIGH)
+    after(feed, adt("A03", pv1(f36="20"), hours=0.5))
+    after(feed, oru(obx("potassium", 6.6, status="C"), order="A1", sent=0))
+    assert after(feed, adt("A13", pv1(), hours=0)) == [("100", "potassium-high", "raised")]
+
+
+def test_a_critical_result_that_came_with_a_false_death_pages_when_that_is_taken_back(receiver, watch):
+    feed = watch
+    feed.options |= {"hl7": {"port": 0}, "fhir": {"url": None}}
+    after(feed, adt("A01", pv1(), hours=9))
+    after(feed, HIGH, adt("A03", pv1(f36="20"), hours=0.5))
+    assert receiver.events == []
+    after(feed, adt("A13", pv1(), hours=0))
+    after(feed)
+    assert [(one["event"], one["reason"]) for one in receiver.events] == [
+        ("escalated", "the death was entered in error")
+    ]
+    assert feed.alerts[0]["remind_at"]

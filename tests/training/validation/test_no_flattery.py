@@ -211,3 +211,62 @@ def test_the_notebooks_functions_give_the_commands_figures_for_each_row_of_a_fra
     assert (found.metrics["auroc"], "switch this on" in repr(found)) == (validated(name)["auroc"], True)
     assert (scores.patient == table.index[scores.line]).all()
     assert (found.rows.outcome.to_numpy() == table.sepsis.iloc[found.rows.line].to_numpy()).all()
+
+
+@pytest.mark.parametrize("times", [2, 40])
+def test_exact_copies_of_a_few_patients_are_no_validation(times):
+    table = pd.read_csv(synthetic_counts(150)[0]).loc[np.repeat(range(150), times)]
+    found = validated(saved(table.assign(patient=range(len(table)))))
+    assert (said(found, "Repeated patients")[0][0], found["verdict"]["counts"]) == ("bad", False)
+
+
+def test_a_test_that_only_some_cases_and_no_controls_had_is_named():
+    table = patients()
+    crp = np.where((table.y == 1) & (table.index % 2 == 0), 3, np.nan)
+    assert said(trained(table.assign(**{"crp [mg/L]": crp}), "--learner", "logistic"), "Outcome in the inputs")
+
+
+def test_training_rows_are_known_again_a_year_older():
+    trained(table := patients(), "--learner", "logistic")
+    assert validated(saved(table.assign(age=table.age + 1)), model="own", outcome="y")["training_overlap"] > 0.9
+
+
+def test_cases_that_were_assessed_only_after_their_event_are_named():
+    table = pd.read_csv(synthetic_counts()[0]).assign(patient=range(1500), time="2026-01-01T08:00Z")
+    ends = np.where(table.index % 3, "2026-01-01T11:00Z", "2026-01-01T06:00Z")
+    found = validated(saved(table.assign(follow_up=np.where(table.sepsis, ends, "2026-01-02T08:00Z"))))
+    assert said(found, "Late cases")
+
+
+def test_follow_up_in_whole_months_may_be_equal_for_two_visits_of_one_week():
+    table = pd.read_csv(synthetic_counts()[0]).assign(patient=range(1500), time="2026-01-01T08:00Z")
+    table["follow_up [months]"] = np.where(table.sepsis, 3 + table.index % 2, 12)
+    again = table[table.sepsis == 1][:1].assign(time="2026-01-03T08:00Z")
+    assert validated(saved(pd.concat([table, again])), "--horizon", "180d")["events"] == table.sepsis.sum() + 1
+
+
+def test_a_column_of_mostly_zeros_is_compared_as_zero_and_the_rest():
+    table, _ = synthetic_counts(score=[n % 59 + 1 if n % 5 == 0 else 0 for n in range(1500)])
+    assert [one["name"] for one in validated(table, "--by", "score")["subgroups"]["score"]] == [
+        "1: below 1",
+        "2: 1 and over",
+    ]
+
+
+def test_one_false_flag_of_a_group_cannot_be_worked_out_from_the_others():
+    table = pd.read_csv(synthetic_counts(6000)[0]).assign(patient=range(6000)).set_index("patient", drop=False)
+    is_flagged = labcue.score(table, "sepsis").level.notna().to_numpy()
+    pools = {flag: iter(table.index[is_flagged == flag]) for flag in (True, False)}
+    cells = {"A": (47, 30, 1, 640), "B": (18, 46, 45, 818), "C": (9, 49, 11, 335)}
+    parts = [
+        table.loc[[next(pools[flag]) for _ in range(count)]].assign(sepsis=y, site=site)
+        for site, counts in cells.items()
+        for count, (flag, y) in zip(counts, [(True, 1), (False, 1), (True, 0), (False, 0)], strict=True)
+    ]
+    groups = labcue.validate(pd.concat(parts), "sepsis", "sepsis", by="site").metrics["subgroups"]["site"]
+    assert sum("flag_rate" in group["levels"]["elevated"] for group in groups) < 2
+
+
+def test_an_error_in_a_data_frame_names_its_position():
+    with pytest.raises(InputError, match="the DataFrame, position 0"):
+        labcue.validate(pd.read_csv(synthetic_counts(50)[0]).assign(sepsis="perhaps"), "sepsis", "sepsis")

@@ -34,12 +34,14 @@ def close_at_death(connection: Connection, patient: str, now: datetime) -> None:
         announce(connection, alert.id, Status.CLOSED, now, reason="the patient has died")
 
 
-def reopen_after_false_death(connection: Connection, patient: str, now: datetime) -> None:
+def reopen_after_false_death(connection: Connection, patient: str) -> dict[UUID, Status]:
+    """Gives each alert that the death closed its earlier status, and returns those."""
+    reopened = {}
     for alert in connection.execute(select(alerts).where(alerts.c.patient == patient)).all():
         if status := (body := dict(alert.body)).pop(BEFORE_DEATH, None):
             change(connection, alert.id, status=status, body=body)
-            event = Status.ESCALATED if status in UNSEEN else status
-            announce(connection, alert.id, event, now, reason="the death was entered in error")
+            reopened[alert.id] = Status(status)
+    return reopened
 
 
 def unsilence(connection: Connection, id: object) -> bool:

@@ -65,10 +65,10 @@ class AlertRow(NamedTuple):
 def score_of(service: Service, assessment: Assessment, *, is_silent: bool, is_sweep: bool = False) -> Json:
     """One result that is read many times gives one row."""
     known = [] if is_sweep else [result.known for result in assessment.selected.results.values()]
-    refusal, day = assessment.selected.refusal, datetime.combine(assessment.at.astimezone(UTC).date(), time(), UTC)
+    refusal = assessment.selected.refusal
     return {
         "service": service.id,
-        "at": max(known, default=day),
+        "at": max(known, default=_day_of(assessment.at)),
         "status": assessment.status.value,
         "version": service.version,
         "reason_code": refusal and refusal.code,
@@ -76,6 +76,16 @@ def score_of(service: Service, assessment: Assessment, *, is_silent: bool, is_sw
         "level": assessment.level,
         "silent": is_silent,
     }
+
+
+def failed_score(service: Service, now: datetime, *, is_silent: bool) -> Json:
+    """A chart that fails many times gives one row a day."""
+    about = {"service": service.id, "at": _day_of(now), "version": service.version, "silent": is_silent}
+    return about | {"status": "failed", "reason_code": None, "risk": None, "level": None}
+
+
+def _day_of(moment: datetime) -> datetime:
+    return datetime.combine(moment.astimezone(UTC).date(), time(), UTC)
 
 
 def add_scores(connection: Connection, patient: str, found: Iterable[Json], unit: str | None, now: datetime) -> None:

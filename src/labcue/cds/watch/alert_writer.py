@@ -13,12 +13,13 @@ from labcue.cds.watch.paging import Page
 from labcue.cds.watch.reading_plan import HISTORY
 from labcue.cds.watch.reviewer import PatientReview
 from labcue.cds.watch.service_review import AlertChange
-from labcue.clinical.alerts import Alert, Episode, Status
+from labcue.clinical.alerts import UNSEEN, Alert, Episode, Status
 from labcue.json_object import Json
 from labcue.services.alert_rule import AlertRule
 
 HOUR = timedelta(hours=1)
 TAKEN_BACK = "its result was retracted or corrected, or no longer meets the rule, which is no all-clear"
+FALSE_DEATH = "the death was entered in error"
 DOUBLE = "the same result has another alert"
 
 
@@ -36,6 +37,9 @@ class AlertWriter:
         for service in self.review.outcomes:
             for found in self.review.changes(service):
                 alert, episode, event, _ = found.change
+                if alert and alert.was_closed_by_death and event != Status.ESCALATED:
+                    # It is kept as it was, in case the death is taken back.
+                    continue
                 if episode is None:
                     assert alert and event
                     alert_log.change(self.connection, alert.id, status=event)
@@ -45,6 +49,20 @@ class AlertWriter:
                     self._raise(found, episode)
                 else:
                     self._update(found, alert, episode)
+        paging.send(self.connection, self.settings.notify, self._pages, self.now)
+
+    def reopen_after_false_death(self) -> None:
+        """An alert that nobody has answered pages as a new one does, since none pages for the dead."""
+        changes = [found for service in self.review.outcomes for found in self.review.changes(service)]
+        standing = {found.change.alert.id: found for found in changes if found.change.alert and found.change.episode}
+        for id, status in alert_log.reopen_after_false_death(
+            self.connection, self.review.patient.chart.patient
+        ).items():
+            if status in UNSEEN and (found := standing.get(id)) and (alert := found.change.alert):
+                self._call_for_attention(id, Status.ESCALATED, found, alert.rank, reason=FALSE_DEATH)
+            else:
+                event = Status.ESCALATED if status in UNSEEN else status
+                alert_log.announce(self.connection, id, event, self.now, reason=FALSE_DEATH)
         paging.send(self.connection, self.settings.notify, self._pages, self.now)
 
     def _raise(self, found: AlertChange, episode: Episode) -> None:
@@ -90,11 +108,11 @@ class AlertWriter:
         elif not self.settings.is_silent(found.service):
             self._ask_for_repeat(alert, found, episode)
 
-    def _call_for_attention(self, id: object, event: str, found: AlertChange, rank: int) -> None:
+    def _call_for_attention(self, id: object, event: str, found: AlertChange, rank: int, **detail: str) -> None:
         notify, alert = self.settings.notify, found.change.alert
-        is_new_level = alert is None or event == Status.RAISED or rank > alert.rank
+        is_new_level = alert is None or event == Status.RAISED or rank > alert.rank or alert.was_closed_by_death
         pages = bool(notify.channels) and not found.is_muted and self._pages_now(found, rank, is_new_level=is_new_level)
-        message = alert_log.add_event(self.connection, id, event, self.now, paged=pages)
+        message = alert_log.add_event(self.connection, id, event, self.now, paged=pages, **detail)
         if pages:
             self._pages.append(Page(message, found.rule.joins_pages))
         if pages and notify.destinations:

@@ -92,12 +92,17 @@ class ChartQueue:
         except Exception as error:  # noqa: BLE001
             reason = str(error) if isinstance(error, FetchError) else failures.log_unexpected(error)
             log.warning("a chart could not be read, and will be tried again: %s", reason)
-            await self._store.run(partial(self._retry, queued=queued, reason=reason, is_done=False))
+            await self._store.run(partial(self._save_failure, queued=queued, reason=reason))
             self.failed += 1
         else:
             await self._store.run(partial(self._save, queued=queued, review=review))
             self.read += 1
             self.failed += bool(review.unread or review.failed_services)
+
+    def _save_failure(self, connection: Connection, queued: QueuedPatient, reason: str) -> None:
+        self._retry(connection, queued, reason, is_done=False)
+        now = self._clock()
+        monitoring_log.add_scores(connection, queued.id, self._reviewer.failed_scores(now), None, now)
 
     def _save(self, connection: Connection, queued: QueuedPatient, review: PatientReview) -> None:
         now = self._clock()
@@ -106,7 +111,7 @@ class ChartQueue:
         was_dead = any(alert.was_closed_by_death for its in queued.alerts.values() for alert in its)
         if was_dead and not (review.patient.has_died or review.unread):
             # The patient stays in the queue, and is judged again with these alerts open.
-            alert_log.reopen_after_false_death(connection, queued.id, now)
+            AlertWriter(connection, self._settings, review, now).reopen_after_false_death()
             return
         if not self._requeue(connection, queued, review):
             return
@@ -115,6 +120,7 @@ class ChartQueue:
         for service, outcome in review.outcomes.items():
             model_log.add_comparisons(connection, outcome.comparisons if review.is_whole(service) else (), now)
         scores = [outcome.score for id, outcome in review.outcomes.items() if outcome.score and review.is_whole(id)]
+        scores += [one for one in self._reviewer.failed_scores(now) if one["service"] in review.failed_services]
         monitoring_log.add_scores(connection, queued.id, scores, review.label.get("unit"), now)
         AlertWriter(connection, self._settings, review, now).write()
         if review.patient.has_died:

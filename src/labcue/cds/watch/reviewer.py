@@ -9,7 +9,7 @@ from labcue.cds import failures
 from labcue.cds.catalog import Catalog, Era
 from labcue.cds.database.feed_log import QueuedPatient
 from labcue.cds.database.model_log import Comparison
-from labcue.cds.database.monitoring_log import score_of
+from labcue.cds.database.monitoring_log import failed_score, score_of
 from labcue.cds.database.review_log import Review
 from labcue.cds.monitoring import metrics
 from labcue.cds.settings import Settings
@@ -109,6 +109,11 @@ class Reviewer:
         if self._plan is None or self._plan[0] is not eras:
             self._plan = eras, ReadingPlan({id: eras[id] for id in self._watched})
         return self._plan[1]
+
+    def failed_scores(self, now: datetime) -> list[Json]:
+        """What monitoring keeps of a chart that was not assessed, for each watched model."""
+        services = [self._catalog.eras[id][-1].service for id in self._watched]
+        return [failed_score(one, now, is_silent=one.id in self.silent) for one in services if one.bundle]
 
     async def review(self, queued: QueuedPatient, start: datetime) -> PatientReview:
         """`start` is when watching began. Raises FetchError or InputError if the results cannot be read."""

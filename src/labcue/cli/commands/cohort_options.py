@@ -206,12 +206,15 @@ def show(findings: "Findings", out: Path) -> None:
     console.print(terminal.plain(f"Report: {out / REPORT}"), soft_wrap=True)
 
 
-def say_how_to_serve(folder: Path) -> None:
-    manifest = load_bundle(folder).manifest
+def say_how_to_serve(findings: "Findings", folder: Path) -> None:
+    manifest, answer = load_bundle(folder).manifest, findings.metrics["verdict"]["answer"]
     if manifest.why_unusable:
         use = f"It cannot be put in use: it {manifest.why_unusable}."
+    elif answer == "no":
+        use = "Its report says not to switch it on."
     elif manifest.rules or manifest.recalibration:
         use = f"To use it: labcue models promote {folder}"
     else:
         use = f'To serve it, add to labcue.toml:\n\n[services.{manifest.name}]\nbundle = "{folder.as_posix()}"'
-    typer.echo(f"Wrote version {manifest.version}. {use}")
+    first = "Settle what its report leaves open first. " if answer == "not yet" and not manifest.why_unusable else ""
+    typer.echo(f"Wrote version {manifest.version}. {first}{use}")

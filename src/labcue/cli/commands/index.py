@@ -103,4 +103,4 @@ def index(
     rivals = (f"  {name}: {auroc:.3f}" for name, auroc in builder.figures["auroc"].items())
     formula = [builder.figures["formula"], builder.figures["risk"], "with each marker scaled to run from 0 to 1 over:"]
     typer.echo("\n".join(["", *formula, *ranges, "", "Held-out AUROC:", *rivals, ""]))
-    cohort_options.say_how_to_serve(out)
+    cohort_options.say_how_to_serve(findings, out)

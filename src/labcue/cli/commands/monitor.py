@@ -60,6 +60,9 @@ def monitor(
             "--outcomes and --complete-until go together: only up to that day does no entry mean no outcome"
         )
 
+    if complete_until and complete_until.date() > now.astimezone(zone).date():
+        raise SettingsError(f"--complete-until {complete_until.date()} has not come yet")
+
     def start_of(day: date) -> datetime:
         return datetime.combine(day, time(), zone)
 

@@ -75,7 +75,7 @@ def train(
         (draft / "model-card.md").write_text(model_card(load_bundle(draft).manifest), "utf-8")
     cohort_options.write_rows(findings, options.rows)
     cohort_options.show(findings, out)
-    return cohort_options.say_how_to_serve(out)
+    return cohort_options.say_how_to_serve(findings, out)
 
 
 def _from_public_files(name: str, data: Path, out: Path, seed: int) -> None:

@@ -123,7 +123,7 @@ def recalibrate(
         for key in ("observed_expected", "calibration_slope", "ici", "brier")
     ]
     terminal.console().print(terminal.table(["Held-out patients", "Before", "After"], rows))
-    say_how_to_serve(out)
+    say_how_to_serve(findings, out)
 
 
 def _share(text: str, levels: list[str]) -> tuple[str, float]:

@@ -14,7 +14,7 @@ from labcue.training.monitoring.findings import findings
 from labcue.training.monitoring.performance import Outcomes, performance
 
 UNKNOWN_UNIT = "not known"
-WEEK = timedelta(days=7)
+TO_SUNDAY = timedelta(days=6)
 
 
 class Log(NamedTuple):
@@ -34,8 +34,12 @@ def figures(
     found: Json = {
         "first_day": first.isoformat(),
         "last_day": last.isoformat(),
-        "whole_weeks": [monday.isoformat() for monday in mondays if monday + WEEK <= last],
+        "whole_weeks": [monday.isoformat() for monday in mondays if monday + TO_SUNDAY <= last],
         "scores": activity.tables(scores, activity.of_scores, ["service", "mode"]),
+        "last_assessed": {
+            service: f"{day:%Y-%m-%d}"
+            for service, day in scores[scores["mode"] != "shadow"].groupby("service", observed=True).day.max().items()
+        },
         "abstentions": activity.reasons(
             scores[(scores.status == Status.ABSTAINED) & (scores["mode"] != "shadow")], ["service"]
         ),

@@ -1,6 +1,7 @@
 """What a committee should look at first. The limits are our own."""
 
 from collections.abc import Callable, Iterator, Mapping
+from datetime import date
 from itertools import groupby
 from math import sqrt
 
@@ -16,23 +17,51 @@ TIMES, ERRORS = 1.5, 4
 FEWEST, MOSTLY, SET_ASIDE = 20, 0.5, 0.2
 # With fewer assessments in a week, a week without any can be chance.
 BUSY = 20
+# Where so many events are due, none comes by chance about once in a thousand times.
+UNLIKELY_TO_MISS = 7
 
 
 def findings(m: Json, card_aurocs: Mapping[str, float]) -> list[Finding]:
     """`card_aurocs` are those of the model cards, by version."""
-    found = [*_silences(m), *_performance(m, card_aurocs), *_changes(m), *_answers(m), *_drift(m)]
+    found = [
+        *_silences(m),
+        *_unscored(m),
+        *_outcome_lists(m),
+        *_performance(m, card_aurocs),
+        *_changes(m),
+        *_answers(m),
+        *_drift(m),
+    ]
     return sorted(found, key=lambda one: ("bad", "caution", "good", "plain").index(one.tone))
 
 
 def _silences(m: Json) -> Iterator[Finding]:
     if not (m["scores"]["all"] or m["alerts"]["all"]):
         yield Finding("bad", "No activity", "Nothing was assessed in this period. Check the dates and the database.")
-    for service, its in groupby(m["scores"]["week"], lambda row: row["service"]):
-        weeks = [row for row in its if row["mode"] != "shadow"]
+    for service, last in m["last_assessed"].items():
+        weeks = [row for row in m["scores"]["week"] if row["service"] == service and row["mode"] != "shadow"]
         active = {row["week"] for row in weeks}
-        empty = [week for week in m["whole_weeks"] if active and week > min(active) and week not in active]
-        if empty and sum(row["assessments"] for row in weeks) >= BUSY * len(active):
+        if sum(row["assessments"] for row in weeks) < BUSY * len(active):
+            continue
+        if (date.fromisoformat(m["last_day"]) - date.fromisoformat(last)).days >= 7:
+            yield Finding("bad", "Silence", f"{service} has assessed nobody since {last}.")
+        elif empty := [week for week in m["whole_weeks"] if week > min(active) and week not in active]:
             yield Finding("bad", "Silence", f"{service} assessed nobody in the week of {', '.join(empty[-3:])}.")
+
+
+def _unscored(m: Json) -> Iterator[Finding]:
+    # A model's alerts have its service's name for their rule.
+    by_models = {row["service"] for row in m["alerts"]["rule"] if row["rule"] == row["service"]}
+    if unknown := sorted(by_models - m["last_assessed"].keys()):
+        text = f"The database has alerts but no scores of {', '.join(unknown)}, so nothing here shows how it scores."
+        yield Finding("caution", "No scores", text)
+    for row in m["scores"]["all"]:
+        if row["abstained"] >= FEWEST and row["unscored_share"] > MOSTLY:
+            text = (
+                f"{row['service']} ({row['mode']}) could not score {percent(row['unscored_share'])} of those to "
+                "whom it applies."
+            )
+            yield Finding("caution" if row["scored"] else "bad", "Abstentions", text)
     for row in (row for row in m["scores"]["all"] if row["failed"]):
         tone: Tone = "bad" if row["failed"] > NOTABLE * row["assessments"] else "caution"
         yield Finding(
@@ -40,6 +69,21 @@ def _silences(m: Json) -> Iterator[Finding]:
             "Failures",
             f"{row['service']} ({row['mode']}) failed in {row['failed']:,} of {row['assessments']:,} assessments.",
         )
+
+
+def _outcome_lists(m: Json) -> Iterator[Finding]:
+    for row in m["performance"]["coverage"]:
+        dates = f"runs from {row['first_event']} to {row['last_event']}" if row["events_listed"] else "is empty"
+        if not row["cases"]:
+            yield Finding(
+                "caution", "Outcome list", f"The list of {row['service']} {dates}, and has no event in this period."
+            )
+        elif row["events_missed_at_its_ends"] > UNLIKELY_TO_MISS:
+            text = (
+                f"The list of {row['service']} {dates}, and seems cut short. The scores beyond it count as "
+                "without an event."
+            )
+            yield Finding("bad", "Outcome list", text)
 
 
 def _performance(m: Json, card_aurocs: Mapping[str, float]) -> Iterator[Finding]:

@@ -116,10 +116,22 @@ def _labelled(scores: pd.DataFrame, told: Outcomes) -> tuple[pd.DataFrame, Json]
     return rows, {
         "too_recent": int((~is_mature).sum()),
         "after_an_event": int((is_mature & is_after).sum()),
+        "events_listed": len(events),
+        "first_event": f"{events.event.min():%Y-%m-%d}" if len(events) else None,
+        "last_event": f"{events.event.max():%Y-%m-%d}" if len(events) else None,
+        "events_missed_at_its_ends": _missed_at_ends(rows, events.event, told.horizon),
         "cases": len(cases),
         "cases_never_seen": len(cases - set(scores.patient)),
         "cases_not_scored_in_time": len(cases - set(rows.patient[rows.y])),
     }
+
+
+def _missed_at_ends(rows: pd.DataFrame, events: "pd.Series[pd.Timestamp]", horizon: timedelta) -> float:
+    """How many cases the scores before the list's first event, or after its last, would have at the others' rate."""
+    if not rows.y.any():
+        return 0
+    before, after = rows.time + horizon < events.min(), rows.time > events.max()
+    return float(max(before.sum(), after.sum()) * rows.patient[rows.y].nunique() / (~before & ~after).sum())
 
 
 def _figures(sample: Sample) -> Json:

@@ -40,7 +40,7 @@ def closest_rival(found: list[Json], rows: int) -> Json | None:
 
 
 def _best_input(sample: Sample, names: list[str]) -> tuple[str, tuple[str, bool]] | None:
-    """Each input counts in its better direction, which favours it."""
+    """The input with the highest AUROC on its own. Each counts in its better direction, which favours it."""
     aurocs = {}
     for name in names:
         column = f"input:{name}"

@@ -60,7 +60,10 @@ def _leaks(found: Json, m: Json) -> Iterator[Finding]:
         )
         yield Finding("bad", "Outcome in the inputs", text)
     if found["has_twins"]:
-        text = "Cases have near copies under other ids, so a model that has seen one copy is judged on another. "
+        text = (
+            "Cases have copies or near copies under other ids, so one patient counts many times, or is both "
+            "learned and judged. "
+        )
         yield Finding("bad", "Repeated patients", f"{text}Give each patient one id.")
     if (share := found["at_the_event"]) > NOTABLE:
         text = (
@@ -100,6 +103,11 @@ def _outcomes(m: Json, doubts: Json) -> Iterator[Finding]:
     if (share := doubts["unscored_cases"]) > NOTABLE:
         text = f"The model abstained on {percent(share)} of the patients with the outcome. No figure counts them."
         yield Finding("bad" if share > SPOILING else "caution", "Unscored cases", text)
+    if (share := doubts["cases_seen_too_late"]) > SPOILING:
+        text = f"{percent(share)} of the patients with the outcome were assessed only after it. "
+        yield Finding(
+            "caution", "Late cases", f"{text}No figure counts them, so the risks seem higher. Check the times."
+        )
     if "undated_deaths" in m["remarks"]:
         yield Finding("caution", "Deaths", "Some patients died at no stated time, and could not be judged.")
 
@@ -109,7 +117,7 @@ def _time(m: Json) -> Iterator[Finding]:
     if not m["is_own_horizon"]:
         text = f"The outcome was counted over {horizon}, and the model gives the risk of {m['model']['outcome']}."
         yield Finding("caution", "Horizon", text)
-    if m["at"] == "latest":
+    if m["at"] == "latest" and m["analysed"] == m["patients"]:
         yield Finding("caution", "Timing", "Only each patient's last assessment was judged, which flatters a model.")
     if not m["follow_up"]:
         if m["horizon_hours"] >= MONTH_HOURS:

@@ -44,14 +44,18 @@ def rivals(m: Json) -> Iterator[Finding]:
 
 
 def useless_levels(m: Json) -> Iterator[Finding]:
-    if names := [f'"{row["name"]}"' for row in m["thresholds"] if row.get("beats_base_rate") is False]:
+    useless = [row for row in m["thresholds"] if row.get("beats_base_rate") is False]
+    if names := [f'"{row["name"]}"' for row in useless if not row["flags_too_few"]]:
         text = (
             f"The flags of {' and '.join(names)} are right no more often than the outcome comes anyway "
             f"({percent(m['observed'])})."
         )
         # A formula's and a tier's limits are no levels that a site could set.
+        is_settable = m["model"]["checksum"] and m["model"]["rules"] != "kidney"
+        yield Finding("bad" if is_settable else "caution", "Levels", text)
+    if names := [f'"{row["name"]}"' for row in useless if row["flags_too_few"]]:
         yield Finding(
-            "bad" if m["model"]["checksum"] and m["model"]["rules"] != "kidney" else "caution", "Levels", text
+            "caution", "Levels", f"Too few patients are {' or '.join(names)} to show that such a flag is of use."
         )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from labcue.json_object import Json
 from labcue.training.arrays import Mask
 from labcue.training.validation.sample import Figure, Sample
-from labcue.training.validation.small_cells import outcome_cells, too_small_to_judge
+from labcue.training.validation.small_cells import has_small_sum, is_small, outcome_cells, too_small_to_judge
 from labcue.training.validation.thresholds import InUse
 
 # Our own limits. A gap is named if both groups have so many cases, and it is this large and beyond so many standard
@@ -74,17 +74,19 @@ def _at_level(part: Sample, flagged: Mask) -> dict[str, Figure]:
 
 def _withheld(parts: Mapping[str, Sample], flags: Mapping[str, Mask], hidden: set[str]) -> dict[str, set[str]]:
     """For each figure, the groups in which it would show a few patients."""
-    of_cases = too_small_to_judge(
-        {n: (p.patients(p.is_event & flags[n]), p.patients(p.is_event & ~flags[n])) for n, p in parts.items()}
-    )
-    of_flags = too_small_to_judge({name: outcome_cells(part, flags[name]) for name, part in parts.items()})
-    of_rows = too_small_to_judge({n: (p.patients(flags[n]), p.patients(~flags[n])) for n, p in parts.items()})
-    return {
-        "sensitivity": hidden | of_cases,
-        "ppv": hidden | of_cases | of_flags,
-        # With the sensitivity, it would give the false flags.
-        "flag_rate": of_rows | (of_flags - of_cases - hidden),
+    # The cases that are caught and missed, and the others who are flagged and not.
+    cells = {}
+    for name, part in parts.items():
+        (caught, false), (missed, spared) = (outcome_cells(part, among) for among in (flags[name], ~flags[name]))
+        cells[name] = caught, missed, false, spared
+    of_cases = too_small_to_judge({name: counts[:2] for name, counts in cells.items()}, hidden)
+    of_all = too_small_to_judge(cells, of_cases)
+    # With a sensitivity, a flag rate gives the false flags. Without one, it shows only the flags, if no sum gives more.
+    needed = (of_all - of_cases) | {
+        name for name in of_all if is_small(*map(sum, (cells[name][::2], cells[name][1::2])))
     }
+    is_enough = not (has_small_sum(cells, needed) or has_small_sum(cells, of_all - needed)) or not needed
+    return {"sensitivity": of_cases, "ppv": of_all, "flag_rate": needed if is_enough else of_all}
 
 
 def _is_clear(sample: Sample, gap: Figure) -> bool:

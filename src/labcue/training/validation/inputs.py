@@ -38,6 +38,9 @@ def drift(sample: Sample, manifest: Manifest) -> list[Json]:
 def training_sketches(sample: Sample, selection: Selection) -> list[Sketch]:
     """By which `training_overlap` knows these rows again: with their ids, and if they differ enough, without."""
     names = [spec.name for spec in selection.inputs if spec.required or spec.name in selection.any_of]
+    # A later export has everyone's age anew.
+    tests = [name for name in names if INPUTS[name].analytes]
+    names = tests if len(tests) > 1 else names
     found = [sketch.sketch_of(names, sample.inputs(names).tolist(), sample.rows.patient)]
     usual = [name for name in selection.columns if sample.rows[f"input:{name}"].notna().mean() >= USUALLY_PRESENT]
     if usual and len(x := sample.inputs(usual)[np.unique(sample.rows.person, return_index=True)[1]]):

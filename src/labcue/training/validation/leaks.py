@@ -8,7 +8,7 @@ from labcue.clinical.inputs import INPUTS
 from labcue.errors import InputError
 from labcue.json_object import Json
 from labcue.model_store.manifest import Manifest
-from labcue.training.arrays import Floats
+from labcue.training.arrays import Floats, Mask
 from labcue.training.validation.question import Question
 from labcue.training.validation.sample import Sample
 from labcue.training.validation.statistics import auroc
@@ -17,7 +17,7 @@ from labcue.training.validation.statistics import auroc
 GIVES_AWAY = 0.97
 # A case's nearest row of another patient is compared with its rows of these ranks.
 FARTHER, MOST_CASES, FEWEST_CASES = slice(20, 30), 1000, 20
-DAY_SECONDS = 24 * 3600
+YEAR_HOURS = 365 * 24
 
 
 def leaks(sample: Sample, question: Question) -> Json:
@@ -30,7 +30,8 @@ def leaks(sample: Sample, question: Question) -> Json:
     is_by_patient = not sample.has_times and len(repeated) and (repeated > sample.horizon).mean() > 0.5
     return {
         "giving_away": [] if question.is_kfre else _giving_away(sample, manifest),
-        "has_twins": bool(question.cross_validated) and _has_twins(sample, sample.inputs(manifest.columns)),
+        "has_twins": not question.is_kfre
+        and (_has_copies(sample, x := sample.inputs(manifest.columns)) or _has_twins(sample, x)),
         "at_the_event": round(float((cases.hours == 0).mean()), 2) if len(cases) else 0,
         "labelled_by_patient": round(len(repeated) / max(1, cases.person.nunique()), 2) if is_by_patient else 0,
     }
@@ -39,7 +40,9 @@ def leaks(sample: Sample, question: Question) -> Json:
 def require_own_follow_up(rows: pd.DataFrame) -> None:
     """A duration runs from its row's time. So two rows of one patient cannot be equally far from one event."""
     events = rows[(rows.kind > 0) & rows.hours.notna() & (rows.status == "scored")].groupby("patient")
-    is_repeated = events["at"].max() - events["at"].min() >= DAY_SECONDS
+    # Rounded to whole months, the durations from two visits of one month can be equal.
+    step = np.diff(np.unique(rows.hours.dropna())).min(initial=YEAR_HOURS)
+    is_repeated = events["at"].max() - events["at"].min() >= 3600 * max(24, step)
     if is_repeated.any() and (events.hours.nunique()[is_repeated] == 1).mean() > 0.5:
         raise InputError(
             "the follow-up time is the same on all of a patient's rows, so it runs from their enrolment and not from "
@@ -54,13 +57,32 @@ def _giving_away(sample: Sample, manifest: Manifest) -> list[str]:
         is_common = present.mean() > 0.5 and min(sample.y[present].sum(), (1 - sample.y[present]).sum()) >= FEWEST_CASES
         if is_common and _separates(sample.where(present), values[present]):
             found.append(INPUTS[name].label)
-        elif 0 < present.mean() < 1 and _separates(sample, present.astype(np.float64)):
+        elif 0 < present.mean() < 1 and (
+            _separates(sample, present.astype(np.float64)) or _is_only_in_cases(sample, present)
+        ):
             found.append(f"whether {INPUTS[name].label} was measured")
     return found
 
 
 def _separates(sample: Sample, score: Floats) -> bool:
     return bool(abs(auroc(sample.scored(score).tally("risk")) - 0.5) >= GIVES_AWAY - 0.5)
+
+
+def _is_only_in_cases(sample: Sample, present: Mask) -> bool:
+    """Whether nearly everyone who has a test, or who lacks it, is a case, though most of the others are not."""
+    return any(
+        sample.patients(one & sample.is_event) >= FEWEST_CASES
+        and sample.y[one].mean() >= GIVES_AWAY > 2 * sample.y[~one].mean()
+        for one in (present, ~present)
+    )
+
+
+def _has_copies(sample: Sample, x: Floats) -> bool:
+    """Whether most cases have exact copies under other ids, with none of the copies free of the outcome."""
+    same = pd.util.hash_pandas_object(pd.DataFrame(x), index=False).to_numpy()
+    rows = pd.DataFrame({"person": sample.rows.person.to_numpy(), "y": sample.y}).groupby(same)
+    is_copied = (rows.person.transform("nunique") > 1) & (rows.y.transform("min") == 1)
+    return bool(is_copied[sample.is_event].mean() > max(0.5, sample.y.mean()))
 
 
 def _has_twins(sample: Sample, x: Floats) -> bool:

@@ -7,7 +7,7 @@ from math import inf
 import msgspec
 import numpy as np
 
-from labcue.clinical.outcomes import TITLES, End
+from labcue.clinical.outcomes import BEFORE, TITLES, End
 from labcue.connectors.cohort.ledger import Ledger
 from labcue.json_object import Json
 from labcue.training.validation import curves, inputs, statistics
@@ -123,11 +123,13 @@ def _doubts(found: Assessed, sample: Sample, steps: list[Step]) -> dict[str, flo
     rows = found.rows
     cases = rows[(rows.kind == End.EVENT) & ~(rows.hours > sample.horizon)]
     scored, abstained = (set(cases.patient[cases.status == status]) for status in ("scored", "abstained"))
+    too_late = set(rows.patient[rows.unknown == BEFORE]) - set(rows.patient[rows.unknown == ""])
     unknown = sum(step.rows for step in steps if step.stage == "no outcome")
     shares = {
         "unmatched_outcomes": found.unmatched,
         "without_outcome": unknown / (unknown + len(sample.rows)),
         "unscored_cases": len(abstained - scored) / max(1, len(abstained | scored)),
+        "cases_seen_too_late": len(too_late) / max(1, len(too_late | scored | abstained)),
         "repeated_rows": sample.rows.duplicated(["person", "at", "risk"]).mean(),
     }
     return {name: round(share, 2) or 0.01 * bool(share) for name, share in shares.items()}

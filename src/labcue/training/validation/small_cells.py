@@ -1,6 +1,6 @@
 """Keeping any patient from being picked out: no cell of 1 to 10, shown or left to be worked out."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -29,13 +29,17 @@ def too_small_to_name(sizes: Mapping[str, int]) -> set[str]:
     return set(ordered[:count])
 
 
-def too_small_to_judge(cells: Mapping[str, tuple[int, int]]) -> set[str]:
+def too_small_to_judge(cells: Mapping[str, tuple[int, ...]], also: Collection[str] = ()) -> set[str]:
     """Of groups with their patients with and without an event: those to hide, so that the totals give none away."""
-    hidden = {name for name, counts in cells.items() if is_small(*counts)}
+    hidden = {*also, *(name for name, counts in cells.items() if is_small(*counts))}
     for name in sorted(cells.keys() - hidden, key=lambda name: (not cells[name][0], cells[name], name)):
-        if is_small(*(sum(cells[other][n] for other in hidden) for n in (0, 1))):
+        if has_small_sum(cells, hidden):
             hidden.add(name)
     return hidden
+
+
+def has_small_sum(cells: Mapping[str, tuple[int, ...]], names: Collection[str]) -> bool:
+    return is_small(*map(sum, zip(*(cells[name] for name in names), strict=True)))
 
 
 def outcome_cells(sample: Sample, mask: Mask | None = None) -> tuple[int, int]:

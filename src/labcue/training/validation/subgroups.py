@@ -34,7 +34,7 @@ def subgroups(sample: Sample, levels: list[InUse]) -> dict[str, list[Json]]:
     return {
         title: _groups(sample, values.astype(object).fillna("unknown"), levels)
         for title, values in names.items()
-        if values.nunique(dropna=False) > 1
+        if values.nunique(dropna=False) > 1 or f"by:{title}" in rows
     }
 
 
@@ -44,7 +44,10 @@ def _in_bands(values: "pd.Series[str]") -> "pd.Series[str]":
     numbers = values.map(pd.to_numeric(by_text.str.replace(",", ".").str.lstrip("<>= "), errors="coerce"))
     if numbers.nunique() <= MAX_NUMBERS or numbers.count() < 0.9 * values.count():
         return values
-    cuts = sorted({float(f"{cut:.3g}") for cut in numbers.quantile([0.25, 0.5, 0.75])})
+    quartiles = numbers.quantile([0.25, 0.5, 0.75])
+    # Where many share the lowest number, such as 0, they are a band of their own.
+    quartiles = quartiles.mask(quartiles == numbers.min(), numbers[numbers > numbers.min()].min())
+    cuts = sorted({float(f"{cut:.3g}") for cut in quartiles})
     names = [
         f"below {cuts[0]:g}",
         *(f"{low:g} to below {high:g}" for low, high in pairwise(cuts)),

@@ -42,6 +42,7 @@ def threshold_table(sample: Sample, question: Question) -> list[Json]:
         if n < len(own) or sample.patients(flagged) >= SMALLEST
     ]
     for row, (name, _, flagged) in zip(rows, own, strict=False):
+        row["flags_too_few"] = sample.patients(flagged) < SMALLEST
         row["beats_base_rate"] = beats_base_rate(sample, flagged)
         if name in RANK and (with_rules := sample.column("level_with_rules") >= RANK[name])[~flagged].any():
             added = with_rules & ~flagged
@@ -51,7 +52,7 @@ def threshold_table(sample: Sample, question: Question) -> list[Json]:
 
 
 def beats_base_rate(sample: Sample, flagged: Mask) -> bool | None:
-    """None if it flags nobody whose outcome is known."""
+    """Whether the PPV is above the outcome's rate. It is None if nobody whose outcome is known is flagged."""
     known = sample.known
     return (
         bool(np.average(sample.y, weights=known * flagged) > np.average(sample.y, weights=known))

@@ -33,10 +33,12 @@ def correlations(x: Floats) -> list[list[float]]:
 
 
 def split_loss(sample: Sample, bundle: Bundle) -> Json | None:
-    """None for a bundle that does not say enough of its training rows."""
+    """None for a bundle that does not say enough of its training rows, or whose AUROC is of a later recalibration."""
     manifest, rng = bundle.manifest, np.random.default_rng(0)
     specs = [manifest.by_name[name] for name in manifest.columns]
-    if not (manifest.correlations and manifest.auroc and all(spec.quantiles for spec in specs)):
+    if manifest.recalibration or not (
+        manifest.correlations and manifest.auroc and all(spec.quantiles for spec in specs)
+    ):
         return None
     usual, absent = np.array([spec.present or 0 for spec in specs]), np.isnan(sample.inputs(manifest.columns))
     is_lacking = usual - (1 - absent.mean(axis=0)) > LACKING

@@ -5,7 +5,7 @@ from typing import Any
 
 from labcue.json_object import Json
 from labcue.training.validation.baselines import closest_rival
-from labcue.training.validation.cautions import Finding, cautions
+from labcue.training.validation.cautions import Finding, Tone, cautions
 from labcue.training.validation.comparisons import against, gaps, rivals, transport, useless_levels
 from labcue.training.validation.flow import HISTORY
 from labcue.training.validation.words import amount, between, decimal, percent
@@ -16,53 +16,64 @@ WELL, MODERATELY = 0.8, 0.7
 # Of observed over expected events, and of the calibration slope.
 NEAR = (0.8, 1.25)
 # These cautions do not stand in the way of a yes.
-NO_OBSTACLE = ("Follow-up", "Repeats", "Deaths", "One row each")
+NO_OBSTACLE = ("Follow-up", "Repeats", "Deaths", "One row each", "Coverage")
 YES = "It ranks these patients better than its rivals, its risks are about right, and no subgroup fares clearly worse."
 
 
 def verdict(m: Json) -> Json:
     """`counts` says whether the run may stand as a local validation, and a card then adds the `caveat`."""
-    events, doubts = min(m["patients_with_event"], m["patients_without_event"]), list(cautions(m))
-    spoilt, can_tell = [doubt for doubt in doubts if doubt.tone == "bad"], events >= TOO_FEW and m["auroc_ci"]
-    if not can_tell:
-        rare = "events" if m["patients_with_event"] == events else "patients without the outcome"
-        headline, own = f"Too few {rare} to tell.", [_too_few(m)]
-        findings = [*own, *doubts]
-    else:
-        if events < FIRM:
-            rough = f"Only {events} patients {_rarer(m)}, so every figure is rough. About {FIRM} make a firm answer."
-            doubts.insert(0, Finding("caution", "Few events", rough))
-        headline, own = _headline(m), [_ranking(m), *rivals(m), *useless_levels(m), *gaps(m), _risks(m)]
-        findings = [*doubts, *own, *transport(m), *_alerts(m), *_ckd(m)]
+    events = min(m["patients_with_event"], m["patients_without_event"])
+    can_tell = events >= TOO_FEW and m["auroc_ci"]
+    of_cohort = [*(_few_events(m, events) if can_tell else ()), *cautions(m)]
+    of_model = (
+        [_ranking(m), *_ckd(m), *rivals(m), *useless_levels(m), *gaps(m), _risks(m)] if can_tell else [_too_few(m)]
+    )
+    findings = [*of_cohort, *of_model, *transport(m), *_alerts(m)] if can_tell else [*of_model, *of_cohort]
     findings += [*_undeclared(m), _coverage(m)]
-    if m["training_overlap"]:
-        headline = "This is no validation: the model was fitted to these rows."
-    elif spoilt:
-        headline = (
-            "The figures cannot be relied on: see "
-            f"{' and '.join(dict.fromkeys(one.topic.lower() for one in spoilt))} below."
-        )
 
-    faults = [one for one in own if one.tone == "bad" and one.topic != "Risks"]
-    # A fault of the model itself comes before one that a further run can mend.
-    open_points = [
-        one
-        for one in (*own, *_undeclared(m), *doubts)
-        if one.tone in ("bad", "caution") and one.topic not in NO_OBSTACLE
-    ]
-    answer = "not yet" if spoilt else "no" if faults else "not yet" if open_points else "yes"
-    decisive = next(iter([*spoilt, *faults, *open_points]), None)
+    spoilers = [one for one in of_cohort if one.tone == "bad"]
+    # Wrong risks can be recalibrated, so they are no fault of the model.
+    faults = [one for one in of_model if one.tone == "bad" and one.topic != "Risks"]
+    warnings = [one for one in (*of_model, *_undeclared(m), *of_cohort, _coverage(m)) if one.tone in ("bad", "caution")]
+    obstacles = [one for one in warnings if one.topic not in NO_OBSTACLE]
+    if spoilers:
+        answer, tone, reason = "not yet", "bad", spoilers[0].short
+    elif faults:
+        answer, tone, reason = "no", "bad", faults[0].short
+    elif obstacles:
+        answer, tone, reason = "not yet", "caution", obstacles[0].short
+    else:
+        answer, tone, reason = "yes", "good", YES + (f" But mind {_topics(warnings)} below." if warnings else "")
     return {
         "answer": answer,
         "answer_in_words": f"May we switch this on? {answer.capitalize()}.",
-        "reason": decisive.short if decisive else YES,
-        "headline": headline,
-        "tone": "bad" if spoilt or faults else "caution" if open_points else "good",
-        "counts": bool(can_tell and not (spoilt or faults) and m["is_own_horizon"] and m["declared_outcome"]),
+        "reason": reason,
+        "headline": _no_headline(m, events, spoilers) if spoilers or not can_tell else _headline(m),
+        "tone": tone,
+        "counts": bool(can_tell and tone != "bad" and m["is_own_horizon"] and m["declared_outcome"]),
         "caveat": f"its risks {fit[1]}" if (fit := fit_of(m))[0] == "bad" else None,
-        "cautions": [doubt.text for doubt in doubts],
+        "cautions": [one.text for one in of_cohort],
         "findings": [one.as_json() for one in findings],
     }
+
+
+def _topics(findings: list[Finding]) -> str:
+    return " and ".join(dict.fromkeys(one.topic.lower() for one in findings))
+
+
+def _no_headline(m: Json, events: int, spoilers: list[Finding]) -> str:
+    """Says why the figures are not summed up."""
+    if m["training_overlap"]:
+        return "This is no validation: the model was fitted to these rows."
+    if spoilers:
+        return f"The figures cannot be relied on: see {_topics(spoilers)} below."
+    return f"Too few {'events' if m['patients_with_event'] == events else 'patients without the outcome'} to tell."
+
+
+def _few_events(m: Json, events: int) -> Iterator[Finding]:
+    if events < FIRM:
+        text = f"Only {events} patients {_rarer(m)}, so every figure is rough. About {FIRM} make a firm answer."
+        yield Finding("caution", "Few events", text)
 
 
 def _undeclared(m: Json) -> Iterator[Finding]:
@@ -173,7 +184,10 @@ def _ckd(m: Json) -> Iterator[Finding]:
             text = f"Only people with CKD get a card. Among them AUROC is {decimal(group['auroc'])} "
             text += f"({between(group['auroc_ci'])}), with {percent(group['expected'])} expected "
             text += f"and {percent(group['observed'])} observed."
-            yield Finding("plain", "With CKD", text)
+            is_poor = m["model"]["rules"] == "kidney" and round(group["auroc"], 2) < MODERATELY
+            reason = f"Among people with CKD, who get its cards, it ranks poorly (AUROC {decimal(group['auroc'])})."
+            tone: Tone = "plain" if not is_poor else "bad" if group["events"] >= TOO_FEW else "caution"
+            yield Finding(tone, "With CKD", text, reason)
 
 
 def _coverage(m: Json) -> Finding:
