@@ -12,6 +12,7 @@ USER 10001
 # Mount your settings as /labcue/labcue.toml. Without a trusted client in them, labcue refuses this address.
 WORKDIR /labcue
 ENV PATH=/opt/labcue/bin:$PATH LABCUE_SERVER__HOST=0.0.0.0
-EXPOSE 8080 8081
+# Cards and pages, the watcher's pages, and HL7 v2.
+EXPOSE 8080 8081 2575
 ENTRYPOINT ["labcue"]
 CMD ["serve"]

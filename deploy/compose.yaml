@@ -23,6 +23,8 @@ services:
   watch:
     <<: *labcue
     command: [watch, --port, "8081"]
+    # For HL7 v2, with `hl7.port` and `hl7.senders` in the settings.
+    # ports: ["2575:2575"]
   proxy:
     image: nginx:stable
     restart: unless-stopped

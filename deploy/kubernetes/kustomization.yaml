@@ -1,4 +1,5 @@
 # Needs the secrets labcue-settings, labcue-variables and labcue-tls. See docs/deploy.md.
+# Add hl7.yaml to take HL7 v2.
 resources: [cds.yaml, watch.yaml, ingress.yaml]
 images:
   - name: labcue

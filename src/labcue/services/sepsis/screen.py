@@ -43,11 +43,17 @@ NEUTROPENIC_FEVER, LOW_PRESSURE = 38.0, 90
 CONFIRMED_WITHIN, RECOVERED_AFTER, SHOCK = timedelta(hours=3), timedelta(hours=6), 70
 ORGANS = ("lactate", "sbp", "creatinine", "bilirubin", "platelets")
 
-# The readings that can change the level.
-VITAL_SIGNS: dict[str, Test] = {
-    "temperature": lambda result: result.is_at_least(NEUTROPENIC_FEVER) or result.is_below(36),
-    "sbp": lambda result: result.is_below(LOW_PRESSURE),
-}
+
+def _is_fever_or_cold(temperature: Result) -> bool:
+    return temperature.is_at_least(NEUTROPENIC_FEVER) or temperature.is_below(36)
+
+
+def _is_low(pressure: Result) -> bool:
+    return pressure.is_below(LOW_PRESSURE)
+
+
+# The readings that can change the level. A service takes these to its workers, so they cannot be lambdas.
+VITAL_SIGNS: dict[str, Test] = {"temperature": _is_fever_or_cold, "sbp": _is_low}
 LABS = tuple(name for name in (*SIGNS, *ORGANS, *NEUTROPENIA_NEEDS.analytes) if name not in VITAL_SIGNS)
 NEEDS = (
     Needs.results(*LABS, *VITAL_SIGNS, within=FRESH_COUNT)
@@ -175,7 +181,7 @@ def _neutropenia(snapshot: Snapshot) -> Result | None:
 def _low_pressure(readings: list[Result], *, is_beside_organ: bool) -> Result | None:
     """The newest low reading, if the pressure counts as a failing organ."""
     readings = sorted(readings, key=lambda result: result.time, reverse=True)
-    lows = [result for result in readings if result.is_below(LOW_PRESSURE)]
+    lows = list(filter(_is_low, readings))
     if not lows or readings[0].time - lows[0].time > RECOVERED_AFTER:
         return None
     times = sorted({result.time for result in lows})
