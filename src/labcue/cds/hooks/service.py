@@ -218,7 +218,7 @@ class HookService:
                 failures.log_unexpected(error)
                 cause = "labcue failed"
         log.warning("%s: not assessed, as %s", service.id, cause)
-        # Only a practitioner may hear of a service such as mortality.
+        # Some services are for practitioners alone, so nobody else is told their titles.
         title = service.title if request.by_clinician else "A part of the chart"
         return _failed(
             service, cause, [failure_card(service.id, title, cause)] if request.by_clinician or service.rules else []
