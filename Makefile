@@ -2,6 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
+# Tests start many processes, which should not each compile the source anew.
+unexport PYTHONDONTWRITEBYTECODE
+# The tests' own workers fill the cores.
+test test-slow: export OMP_NUM_THREADS := 1
+
 .PHONY: demo install test test-slow test-release fuzz lint interop model-cards constraints
 
 demo: .venv/installed

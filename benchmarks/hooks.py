@@ -1,8 +1,8 @@
 """CPU and latency of a hook call: labcue, the floor and HealthChain, taking turns.
 
-    python -m benchmarks.hooks
+    python -m benchmarks.hooks [--charts ../shared/data/fhir]
 
-HealthChain is installed once, into build/healthchain. One client sends one call after another, and each gets a card.
+HealthChain is installed once, into build/healthchain. One client sends one call after another, and each of a synthetic chart gets a card.
 CPU is the server's own, with its database thread.
 """
 
@@ -11,18 +11,22 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks import calls, load
+from benchmarks import calls, load, public_charts
+from labcue.cds.catalog import Catalog
+from labcue.cds.settings import Settings
 from tests.support import tokens
 from tests.support.outside import ROOT
 
+MIMIC_MAP = (ROOT / "examples/mimic.toml").read_text()
 HEALTHCHAIN = "healthchain==0.16.1"
 
 
@@ -49,26 +53,26 @@ def three_calls(size, alg):
     return ([one for [one] in opening] for opening in zip(*each, strict=False))
 
 
-def turn(server, request, seconds):
+def turn(server, request, seconds, needs_card):
     """CPU seconds, and each call's time."""
     with load.Client(server.port) as client:
         before, times = server.cpu, []
         while sum(times) < seconds:
-            first, *others = next(request)
-            start = time.perf_counter()
-            client.card(first)
-            assert all(client.send(one)[0] == 200 for one in others)
+            opening, start = next(request), time.perf_counter()
+            answers = [client.send(one) for one in opening]
             times.append(time.perf_counter() - start)
+            assert all(status == 200 for status, _ in answers), answers
+            assert b'"summary"' in answers[0][1] or not needs_card
     # For the last of the log to be written.
     time.sleep(0.15)
     return server.cpu - before, times
 
 
-def compare(title, entrants, rounds, seconds):
+def compare(title, entrants, rounds, seconds, *, needs_card=True):
     cpu, times = defaultdict(list), defaultdict(list)
     for round in range(rounds + 1):
         for name, (server, request) in entrants.items():
-            spent, its = turn(server, request, seconds if round else seconds / 4)
+            spent, its = turn(server, request, seconds if round else seconds / 4, needs_card)
             if round:
                 cpu[name].append(spent / len(its))
                 times[name] += its
@@ -106,12 +110,32 @@ def signing(plain, signed, bodies, rounds):
         print(f"Under 16 clients, a call signed with {alg} takes {ratio:.2f} times the CPU of an unsigned one.")
 
 
+def on_public_charts(floor, plain, options):
+    services = Catalog(settings := Settings(**tomllib.loads(MIMIC_MAP))).services
+    for source in (public_charts.synthea, public_charts.mimic):
+        charts = list(source(options.charts))
+        for size, name in product(options.sizes, ("sepsis", "kidney")):
+            read = services[name].needs.analytes
+            codes = {code for (_, code), mapped in settings.site.code_map.items() if mapped.analyte.name in read}
+            if bodies := public_charts.bodies(charts, codes, size):
+                entrants = {
+                    one: (server, requests(f"/cds-services/{name}", bodies))
+                    for one, server in (("floor", floor), (name, plain))
+                }
+                title = (
+                    f"{size:,} of {source.__name__}, {len(bodies)} charts "
+                    f"({sum(map(len, bodies)) // len(bodies) // 1000:,} kB)"
+                )
+                compare(title, entrants, options.rounds, options.seconds, needs_card=False)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[50, 500])
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=float, default=0.4, help="of each turn")
     parser.add_argument("--no-healthchain", action="store_true")
+    parser.add_argument("--charts", type=Path, help="the folder that holds synthea and mimic-demo")
     options = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -141,6 +165,8 @@ def main():
                 **({"HealthChain": (typed, requests("/cds/cds-services/any", whole))} if typed else {}),
             }
             compare(f"{size:,} ({len(whole[0]) // 1000:,} kB)", entrants, options.rounds, options.seconds)
+        if options.charts:
+            on_public_charts(floor, stack.enter_context(load.labcue(folder / "mapped", settings=MIMIC_MAP)), options)
         signing(plain, signed, calls.bodies("sepsis", 50), options.rounds)
 
 

@@ -1,6 +1,8 @@
+import gc
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from datetime import timedelta
+from functools import cache
 
 import httpx2
 import pytest
@@ -12,6 +14,7 @@ from labcue.cds.app import create_app
 from labcue.cds.catalog import Catalog
 from labcue.cds.listening import in_background, listen, url_of
 from labcue.cds.settings import Settings
+from labcue.cds.settings.process import Network
 from labcue.cli.demo.fhir_server import fhir_routes
 from tests.support import declared
 from tests.support.feed_server import FeedServer
@@ -27,6 +30,23 @@ hypothesis_settings.register_profile("labcue", deadline=None, derandomize=True, 
 hypothesis_settings.register_profile("long", deadline=None, database=None, max_examples=3000)
 hypothesis_settings.load_profile("labcue")
 declared.check_reads()
+
+
+def pytest_collection_finish():
+    """The collector would otherwise go through every imported library again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def system_certificates_are_read_once():
+    tls = Network.tls
+    usual = cache(lambda *_: tls(Network()))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            Network, "tls", lambda own: usual(os.environ.get("SSL_CERT_FILE")) if own == Network() else tls(own)
+        )
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -139,7 +159,8 @@ def server():
 
 @pytest.fixture
 def watch(server):
-    return Watching(server)
+    with closing(Watching(server)) as watching:
+        yield watching
 
 
 @pytest.fixture

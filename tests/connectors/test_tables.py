@@ -203,3 +203,13 @@ def test_csv_and_parquet_output_hold_the_scores_and_no_formula():
     assert (row["patient"], stored.patient) == ("'=1+1", "=1+1")
     assert float(row["risk"]) == stored.risk == one(CLEAN)["risk"]
     assert stored.at == datetime.fromisoformat(row["at"])
+
+
+def test_a_column_of_fractions_under_a_percent_sign_is_refused():
+    def table(*shares):
+        rows = (f"p{n},2026-02-13 08:30,74,female,10.4,96,88,3.4,9.6,{share}" for n, share in enumerate(shares))
+        return written("\n".join([f"{HEADER},neutrophils_pct [%]", *rows]))
+
+    with pytest.raises(InputError, match="may be fractions"):
+        scores(table(0.88, "", 0.6, 1))
+    assert len(scores(table(0.8, 0.6, 61))) == len(scores(table("0.8%", "0.6%", "1%"))) == 3

@@ -1,9 +1,10 @@
+import pickle
 from datetime import timedelta
 
 import pytest
 
 from tests.support.resources import NOW, SEPTIC, ago, condition, count, encounter, icu_stay, lab, patient
-from tests.support.scoring import assessments, score
+from tests.support.scoring import assessments, score, service
 
 
 def test_a_septic_picture_scores_high_and_a_normal_count_has_no_level():
@@ -104,3 +105,8 @@ def test_a_patient_without_results_is_listed_once_as_abstained():
 def test_the_last_good_count_does_not_pass_for_the_newest():
     result = score("sepsis", count(days=5), count(wbc=None), lab("wbc", 25, None), at="latest")
     assert (result["status"], result["reason_code"]) == ("abstained", "set_aside")
+
+
+@pytest.mark.parametrize("name", ["sepsis", "kidney", "mortality", "labs"])
+def test_a_service_can_be_sent_to_another_process(name):
+    assert pickle.loads(pickle.dumps(service(name))).needs == service(name).needs

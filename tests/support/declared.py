@@ -1,7 +1,7 @@
 """Makes a Snapshot raise when a service or a rule reads what its Needs do not declare."""
 
 from datetime import timedelta
-from functools import wraps
+from functools import lru_cache, wraps
 
 from labcue.clinical.care import Kind
 from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, PREGNANCY
@@ -26,15 +26,19 @@ def require(snapshot, needs):
         raise error
 
 
+@lru_cache(1000)
+def _results(analyte, within, **_):
+    return Needs.results(analyte, within=within)
+
+
+@lru_cache(1000)
 def _condition(condition, *_, **__):
     return Needs.sections(DIAGNOSES, *([PREGNANCY] if condition.startswith("pregnancy") else []))
 
 
 # Each way to read a Snapshot, and the needs of a call with these arguments.
 READS = {
-    "results": lambda analyte, within, **_: Needs.results(analyte, within=within),
-    "rivals": lambda analyte, within: Needs.results(analyte, within=within),
-    "latest": lambda analyte, within, **_: Needs.results(analyte, within=within),
+    **dict.fromkeys(("results", "stretch", "rivals", "latest"), _results),
     # A record lists whatever the source gave, so only the analytes are checked.
     "set_aside": lambda analytes, _: Needs({name: timedelta(0) for name in analytes if sources(name) in ((), (name,))}),
     "setting": lambda _: Needs.sections(ENCOUNTERS),

@@ -23,6 +23,7 @@ PAGES = "https://labcue.example"
 class Watching:
     def __init__(self, server):
         self.server, self.options, self.skew = server, {}, timedelta(0)
+        self._stores = {}
 
     @property
     def settings(self):
@@ -82,11 +83,14 @@ class Watching:
         return [(alert["body"]["level"], alert["status"]) for alert in self.alerts]
 
     def query(self, work):
-        store = Store(self.settings.database)
-        try:
-            return store.transact(work)
-        finally:
-            store.close()
+        database = self.settings.database
+        if database.url not in self._stores:
+            self._stores[database.url] = Store(database)
+        return self._stores[database.url].transact(work)
+
+    def close(self):
+        while self._stores:
+            self._stores.popitem()[1].close()
 
     def answer(self, status, **detail):
         alert = self.alerts[-1]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from statistics import median
 
+from labcue.clinical.derived import by_time
 from labcue.clinical.needs import Needs
 from labcue.clinical.populations import DIALYSIS_NEEDS, is_on_dialysis
 from labcue.clinical.results import Result
@@ -17,6 +18,8 @@ TWO_DAYS = timedelta(hours=48)
 WEEK = timedelta(days=7)
 YEAR = timedelta(days=365)
 RECOVERY = timedelta(days=90)
+# A year, and the week in which its first value may have a neighbour that shows it to be a bad sample.
+BASELINES = YEAR + WEEK
 
 # In mg/dL. KDIGO gives the rise within 48 hours as both 0.3 mg/dL and 26.5 µmol/L, which is slightly less.
 RISE = 26.5 / 88.4
@@ -25,7 +28,7 @@ STAGE_3 = 4.0
 # Our own limit: after its first week, an injury lasts while creatinine stays at RATIO, or this much above its baseline.
 LASTING_RISE = 1.0
 
-RECENT_INJURIES_NEEDS = Needs.results("creatinine", within=RECOVERY + YEAR)
+RECENT_INJURIES_NEEDS = Needs.results("creatinine", within=RECOVERY + BASELINES)
 CURRENT_INJURY_NEEDS = RECENT_INJURIES_NEEDS | DIALYSIS_NEEDS
 
 
@@ -68,6 +71,7 @@ class Baselines:
         # A bound counts only on the side where it settles the matter.
         usable = [r for r in history if r.comparator in (None, "<", "<=") and r.time not in skipped]
         self._times, self._values = [r.time for r in usable], [r.value for r in usable]
+        self._judged: dict[datetime, Injury | None] = {}
 
     def between(self, time: datetime, longest: timedelta, shortest: timedelta = timedelta(0)) -> list[float]:
         """The values that were drawn at most `longest` before a time, and more than `shortest`."""
@@ -75,6 +79,12 @@ class Baselines:
 
     def _window(self, time: datetime, longest: timedelta, shortest: timedelta = timedelta(0)) -> slice:
         return slice(bisect_left(self._times, time - longest), bisect_left(self._times, time - shortest))
+
+    def injuries(self, results: list[Result]) -> list[Injury]:
+        """Each result is judged once, however often it is asked for."""
+        judged = self._judged
+        judged.update({result.time: self.injury(result) for result in results if result.time not in judged})
+        return list(filter(None, map(judged.get, map(by_time, results))))
 
     def injury(self, result: Result) -> Injury | None:
         """The worse of the injuries that a result shows against the week's lowest and against the year's median."""
@@ -103,8 +113,12 @@ def baselines(snapshot: Snapshot, within: timedelta) -> Baselines:
 
 def injuries(snapshot: Snapshot, within: timedelta) -> list[Injury]:
     """Each creatinine of that time that meets the definition, oldest first."""
-    earlier = baselines(snapshot, within + YEAR)
-    return list(filter(None, map(earlier.injury, snapshot.results("creatinine", within))))[::-1]
+    timeline, _, unsettled = snapshot.stretch("creatinine", within + BASELINES)
+    if not unsettled and Baselines not in timeline.remembered:
+        # A result is compared only with earlier ones, so the later results among these change nothing.
+        timeline.remembered[Baselines] = Baselines(timeline.final)
+    earlier: Baselines = baselines(snapshot, within + BASELINES) if unsettled else timeline.remembered[Baselines]
+    return earlier.injuries(list(snapshot.results("creatinine", within))[::-1])
 
 
 @once_per_snapshot
@@ -134,7 +148,10 @@ def current_injury(snapshot: Snapshot) -> Injury | None:
     if not (lasting := list(filter(lasts, recent_injuries(snapshot)))):
         return None
     # A patient who arrives at three times their usual value and then rises a little is not in stage 1.
-    worst = max((replace(injury, creatinine=newest) for injury in lasting), key=_severity)
+    distinct: dict[object, Injury] = {}
+    for injury in lasting:
+        distinct.setdefault((injury.baseline, injury.distant_baseline, injury.was_high), injury)
+    worst = max((replace(injury, creatinine=newest) for injury in distinct.values()), key=_severity)
     peak = max(snapshot.results("creatinine", WEEK), key=lambda result: result.value, default=newest)
     first = lasting[0].creatinine.time
     return replace(
@@ -147,7 +164,8 @@ def current_injury(snapshot: Snapshot) -> Injury | None:
 
 def has_baseline(snapshot: Snapshot, time: datetime) -> bool:
     """Whether a result of days 8-365 before this draw could have shown an injury that began earlier."""
-    return any(WEEK < time - r.time <= YEAR for r in snapshot.results("creatinine", snapshot.at - time + YEAR))
+    year = list(snapshot.results("creatinine", snapshot.at - time + YEAR))
+    return bool(year) and time - year[-1].time > WEEK
 
 
 def _severity(injury: Injury) -> tuple[int, bool, float]:

@@ -1,8 +1,8 @@
 """The Chart: one patient's results, diagnoses and stays, with what was set aside."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -17,6 +17,7 @@ from labcue.clinical.panels import common_times
 from labcue.clinical.person import Person
 from labcue.clinical.results import ALWAYS, NEVER, Fault, Result, SetAside, Standing
 from labcue.clinical.stays import Stay, Whereabouts, closed
+from labcue.clinical.timeline import Timeline
 
 E = TypeVar("E", Result, SetAside)
 
@@ -70,7 +71,7 @@ class Stated(NamedTuple):
         return next((n for its, since, n in reversed(self.counts) if its == name and since <= at), None)
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Chart:
     patient: str
     person: Person
@@ -89,6 +90,23 @@ class Chart:
     @cached_property
     def remembered(self) -> dict[object, Any]:
         """A cache for values that several Snapshots of this chart would otherwise each compute."""
+        return {}
+
+    def timeline(self, analyte: str, *, at_home: bool = False) -> Timeline:
+        key = analyte, at_home and bool(self.stays)
+        if key not in self._timelines:
+            drawn = self.results.get(analyte, [])
+            self._timelines[key] = Timeline([r for r in drawn if not self.whereabouts.at(r.time)] if key[1] else drawn)
+        return self._timelines[key]
+
+    def stating(self, diagnoses: Sequence[Diagnosis], stated: Stated, unknown: frozenset[str]) -> "Chart":
+        """Returns the chart with another row's statements. What was worked out from results and stays is shared."""
+        chart = dataclasses.replace(self, diagnoses=diagnoses, stated=stated, unknown=unknown)
+        vars(chart).update({name: getattr(self, name) for name in ("_timelines", "whereabouts", "rivals")})
+        return chart
+
+    @cached_property
+    def _timelines(self) -> dict[tuple[str, bool], Timeline]:
         return {}
 
     @cached_property

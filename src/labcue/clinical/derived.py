@@ -162,16 +162,18 @@ def _apply(formula: Formula, measured: Series) -> Iterator[Result]:
 
 
 def _from_parts(analyte: str, value: float, bound: Comparator | None, parts: tuple[Result, ...]) -> Result:
+    """Of one part or of two."""
+    first, last = parts[0], parts[-1]
     return Result(
         analyte,
         value,
-        time=parts[0].time,
-        known=max(part.known for part in parts),
-        source=parts[0].source,
+        time=first.time,
+        known=max(first.known, last.known),
+        source=first.source,
         comparator=bound,
-        standing=min(part.standing for part in parts),
-        replaced=min(part.replaced for part in parts),
-        parts=tuple(measured for part in parts for measured in part.parts or (part,)),
+        standing=min(first.standing, last.standing),
+        replaced=min(first.replaced, last.replaced),
+        parts=(first.parts or (first,)) + (() if last is first else last.parts or (last,)),
     )
 
 

@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 from labcue.clinical.care import Care
 from labcue.clinical.chart import CLOCK_SKEW, DIAGNOSES, Chart, Diagnosis
 from labcue.clinical.conditions import CONDITIONS
-from labcue.clinical.derived import between, by_time, sources
+from labcue.clinical.derived import by_time, sources
 from labcue.clinical.needs import Needs
 from labcue.clinical.results import ALWAYS, GARBLED, ROUTINE, VOID, Result, SetAside
 from labcue.clinical.stays import LONGEST_STAY, Setting, Stay
+from labcue.clinical.timeline import Timeline
 
 T = TypeVar("T")
 
@@ -52,13 +53,18 @@ class Snapshot:
 
     def results(self, analyte: str, within: timedelta, *, at_home: bool = False) -> Iterator[Result]:
         """The results drawn no longer ago than `within`, newest first, one for each draw."""
-        drawn = between(self.chart.results.get(analyte, []), self.at - within, self._newest)
-        last = None
-        for result in reversed(drawn):
-            if result.known <= self.at < result.replaced and result.time != last:
-                last = result.time
-                if not (at_home and self.setting(result.time)):
-                    yield result
+        if analyte not in self.chart.results:
+            return iter(())
+        timeline = self.chart.timeline(analyte, at_home=at_home)
+        settled, unsettled = timeline.known_at(self.at, self.at - within, self._newest)
+        return reversed(timeline.final[settled] + unsettled if unsettled else timeline.final[settled])
+
+    def stretch(
+        self, analyte: str, within: timedelta, *, at_home: bool = False
+    ) -> tuple[Timeline, slice, list[Result]]:
+        """The same results for a reader that keeps what it works out: those that are final, and the unsettled ones."""
+        timeline = self.chart.timeline(analyte, at_home=at_home)
+        return timeline, *timeline.known_at(self.at, self.at - within, self._newest)
 
     def latest(self, analyte: str, within: timedelta, *, at_home: bool = False) -> Result | None:
         """Returns the first of `results`. It has its own loop because most of an assessment's time is spent here."""

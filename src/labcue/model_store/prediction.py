@@ -22,8 +22,7 @@ class Prediction(NamedTuple):
     score: levels.Score | None
     # Sorted by the risk with the input at its typical value, so the inputs that raise the risk most come first.
     why: list[WhatIf]
-    # For each missing test that was asked about, what it might show.
-    outcomes: dict[str, list[Outcome]]
+    is_explained: bool = False
 
 
 class _Rows(NamedTuple):
@@ -31,34 +30,37 @@ class _Rows(NamedTuple):
 
     own: list[float]
     typical: dict[str, dict[str, float]]
-    missing: dict[str, list[tuple[float, float]]]
 
     def each(self, manifest: Manifest) -> Iterator[list[float]]:
         yield self.own
         yield from (changed_row(manifest, self.own, change) for change in self.typical.values())
-        for name, values in self.missing.items():
-            yield from (changed_row(manifest, self.own, {name: value}) for value, _ in values)
 
 
-def predict(
-    bundle: Bundle, snapshots: Sequence[Snapshot], *, explain: bool, try_missing: Collection[str] = ()
-) -> Iterator[Prediction]:
-    """Scores each snapshot. `explain` adds reasons, and tries missing inputs in `try_missing` at likely values."""
+def predict(bundle: Bundle, snapshots: Sequence[Snapshot], *, explain: bool) -> Iterator[Prediction]:
+    """Scores each snapshot. `explain` adds reasons."""
     manifest = bundle.manifest
     selections = [select(snapshot, manifest) for snapshot in snapshots]
     if bundle.failure:
         selections = [_without_model(selected) for selected in selections]
-    asked = [None if selected.refusal else _rows(manifest, selected, explain, try_missing) for selected in selections]
+    asked = [None if selected.refusal else _rows(manifest, selected, explain) for selected in selections]
     matrix = [row for rows in asked if rows for row in rows.each(manifest)]
     risks = iter(bundle.graph.predict(matrix).tolist() if matrix else ())
     for selected, rows in zip(selections, asked, strict=True):
         if rows is None:
-            yield Prediction(selected, None, [], {})
+            yield Prediction(selected, None, [])
             continue
         score = levels.score(manifest, next(risks), selected.results)
         why = [WhatIf(name, change, next(risks)) for name, change in rows.typical.items()]
-        outcomes = {name: [Outcome(*pair, next(risks)) for pair in values] for name, values in rows.missing.items()}
-        yield Prediction(selected, score, sorted(why, key=lambda what_if: what_if.risk), outcomes)
+        yield Prediction(selected, score, sorted(why, key=lambda what_if: what_if.risk), explain)
+
+
+def likely_outcomes(bundle: Bundle, selected: Selected, names: Collection[str]) -> dict[str, list[Outcome]]:
+    """What each of these inputs might show, if the patient lacks it."""
+    manifest, own = bundle.manifest, selected.row(bundle.manifest.columns)
+    missing = {name: likely_values(manifest.by_name[name].quantiles) for name in selected.missing if name in names}
+    matrix = [changed_row(manifest, own, {name: value}) for name, values in missing.items() for value, _ in values]
+    risks = iter(bundle.graph.predict(matrix).tolist() if matrix else ())
+    return {name: [Outcome(*pair, next(risks)) for pair in values] for name, values in missing.items()}
 
 
 def piecemeal_results(bundle: Bundle, snapshot: Snapshot, prediction: Prediction) -> list[Result]:
@@ -85,9 +87,5 @@ def _without_model(selected: Selected) -> Selected:
     return selected if is_moot else replace(selected, refusal=MODEL_FAILED)
 
 
-def _rows(manifest: Manifest, selected: Selected, explain: bool, try_missing: Collection[str]) -> _Rows:
-    if not explain:
-        return _Rows(selected.row(manifest.columns), {}, {})
-    tried = [name for name in selected.missing if name in try_missing]
-    missing = {name: likely_values(manifest.by_name[name].quantiles) for name in tried}
-    return _Rows(selected.row(manifest.columns), typical_changes(manifest, selected), missing)
+def _rows(manifest: Manifest, selected: Selected, explain: bool) -> _Rows:
+    return _Rows(selected.row(manifest.columns), typical_changes(manifest, selected) if explain else {})

@@ -1,7 +1,7 @@
 """A service that stands on a model bundle."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import ClassVar, Generic, NamedTuple, Self
@@ -39,8 +39,6 @@ class ModelService(Service[ModelAssessment[Findings]]):
     bundled: ClassVar[Path | None] = None
     # The thresholds that its cards need a bundle to have. With None, any will do.
     thresholds: ClassVar[tuple[Level, ...] | None] = None
-    # The missing inputs whose likely values are scored too.
-    try_missing: ClassVar[Collection[str]] = ()
 
     def __init__(self, id: str, setup: Setup, bundle: Bundle) -> None:
         super().__init__(id, setup)
@@ -68,7 +66,7 @@ class ModelService(Service[ModelAssessment[Findings]]):
 
     def assess_all(self, snapshots: Sequence[Snapshot], *, explain: bool) -> Iterator[ModelAssessment[Findings]]:
         bundle, manifest = self.bundle, self.bundle.manifest
-        predictions = predict(bundle, snapshots, explain=explain, try_missing=self.try_missing)
+        predictions = predict(bundle, snapshots, explain=explain)
         for snapshot, prediction in zip(snapshots, predictions, strict=True):
             level, findings, plan, rule_level = self.apply_rules(snapshot, prediction)
             yield ModelAssessment(

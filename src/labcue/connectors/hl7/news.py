@@ -1,6 +1,7 @@
 """What one message says of one patient. It is stored in this form, so a change here needs a migration."""
 
 import hashlib
+from functools import lru_cache
 from urllib.parse import quote
 
 from msgspec import Struct
@@ -103,6 +104,7 @@ def short_hash(*parts: object) -> str:
     return hashlib.blake2b("\0".join(map(str, parts)).encode(), digest_size=12).hexdigest()
 
 
+@lru_cache(10_000)
 def _as_id(text: str) -> str:
     """Writes a character that no id may hold as `~` and its code."""
     escaped = quote(text, safe="").replace("~", "%7E").replace("%", "~")

@@ -92,6 +92,8 @@ def _in_order(reports: list[Report], *, is_dated: bool) -> list[Report]:
         time = report.reported if is_dated else report.sent
         return report.status in UNRESULTED, time, report.status != PRELIMINARY, report.sent, report.is_revision
 
+    if not any(report.is_revision for report in reports):
+        return sorted(reports, key=place)
     first_final = {r.test: place(r) for r in sorted(reports, key=place, reverse=True) if r.status == FINAL}
     return sorted(
         reports,

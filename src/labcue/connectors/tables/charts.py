@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import date, datetime, timedelta
 from typing import Any
 
@@ -52,14 +51,14 @@ def _with_history(
     timed = [(row, row.time, list(results_of(row, row.time, ledger))) for row in rows if row.time]
     limit = future_from((time.first for _, time, _ in timed), now)
     ranges = [_birth_range(row, time.last) for row, time, _ in timed]
-    agreed, sharing = _intersection(ranges), Counter(time.first for _, time, _ in timed)
+    born, sharing = _agreeing(ranges), Counter(time.first for _, time, _ in timed)
     stays, by_person = _stays([(row, time) for row, time, _ in timed]), dict[Person, Chart]()
     wanted = [max(0, sum(time.last <= at for _, time, _ in timed) - 1)] if at else range(len(timed))
     for n in wanted:
         row, time, _ = timed[n]
-        person, facts = _person(row, ranges[n] and (agreed or ranges[n])), _facts(row, time.first)
+        person, facts = _person(row, born[n]), _facts(row, time.first)
         if sharing[time.first] == 1 and (shared := by_person.get(person)):
-            chart = replace(shared, **facts)
+            chart = shared.stating(**facts)
         else:
             # Rows with the same time, such as two draws on one day, each get a chart without the other's results.
             entries = [e for r, t, results in timed if r is row or t.first != time.first for e in results]
@@ -139,6 +138,19 @@ def _birth_range(row: Row, time: datetime) -> BirthRange | None:
     # There is no 29 February in most years.
     day = time.date() - timedelta(days=(time.month, time.day) == (2, 29))
     return day.replace(year=day.year - years - 1) + timedelta(days=1), day.replace(year=day.year - years)
+
+
+def _agreeing(ranges: Sequence[BirthRange | None]) -> list[BirthRange | None]:
+    """Narrows each row's range to what its neighbours allow, for as long as their ages agree with it."""
+    runs: list[tuple[BirthRange | None, list[BirthRange | None]]] = [(None, [])]
+    for born in ranges:
+        agreed, members = runs[-1]
+        if (narrowed := _intersection([agreed, born])) or not born:
+            members.append(born)
+            runs[-1] = narrowed, members
+        else:
+            runs.append((born, [born]))
+    return [born and agreed for agreed, members in runs for born in members]
 
 
 def _intersection(ranges: Sequence[BirthRange | None]) -> BirthRange | None:

@@ -3,16 +3,16 @@
 from labcue.clinical import drugs
 from labcue.clinical.drug_findings import QUARTER, YEAR
 from labcue.clinical.drug_table import DRUGS
+from labcue.clinical.history import History
 from labcue.clinical.needs import Needs
 from labcue.clinical.populations import unresolved
 from labcue.clinical.snapshot import Snapshot
+from labcue.services.kidney.egfr_trend import is_falling
 from labcue.services.kidney.findings import HIGH_POTASSIUM, KidneyFindings, is_low, is_raised
 from labcue.services.kidney.indications import Markers
 
 NEEDS = Needs.results("egfr", within=2 * YEAR) | Needs.results("potassium", "sbp", within=QUARTER)
 
-# KDIGO 2024: a fall in eGFR of more than a fifth is more than noise.
-FALL = 0.8
 # In mmol/L and mmHg, at any time in the last 90 days.
 LOW_POTASSIUM, RAISED_POTASSIUM, LOW_SBP = 2.5, 5.5, 90
 VERY_OLD, OLD = 95, 85
@@ -28,7 +28,7 @@ def reason_to_wait(snapshot: Snapshot, findings: KidneyFindings) -> str | None:
     )
     has_had_injury = findings.after_aki or snapshot.may_have("acute_kidney_injury", ever=True, within=QUARTER)
     may_be_of_hospital = any(snapshot.may_be_in_hospital(r.time) for r in (findings.egfr, findings.ratio) if r)
-    potassiums = snapshot.results("potassium", QUARTER)
+    potassiums = History(snapshot, "potassium", QUARTER).values
     reasons = {
         "the patient is in hospital": snapshot.setting(snapshot.at),
         "kidney function is not steady after an acute injury or a steep fall": has_had_injury or findings.fell_from,
@@ -36,7 +36,7 @@ def reason_to_wait(snapshot: Snapshot, findings: KidneyFindings) -> str | None:
         or snapshot.has_garbled("egfr", YEAR),
         "the creatinine is rising": is_falling(snapshot),
         "an acute injury is not ruled out": findings.may_be_acute,
-        "a recent potassium was dangerous": any(not LOW_POTASSIUM <= r.value < HIGH_POTASSIUM for r in potassiums),
+        "a recent potassium was dangerous": ((potassiums < LOW_POTASSIUM) | (potassiums >= HIGH_POTASSIUM)).any(),
         "a recent potassium could not be read": snapshot.has_garbled("potassium", QUARTER),
         "end-stage kidney disease is recorded": snapshot.may_have("end_stage_kidney"),
         "a diagnosis speaks of dialysis or a transplant": any(map(snapshot.hints, ("dialysis", "kidney_transplant"))),
@@ -47,20 +47,11 @@ def reason_to_wait(snapshot: Snapshot, findings: KidneyFindings) -> str | None:
     return next((reason for reason, holds in reasons.items() if holds), None)
 
 
-def is_falling(snapshot: Snapshot) -> bool:
-    """Whether the newest eGFR is well below one of the 90 days before it, or else below the last of the year before."""
-    results = [result for result in snapshot.results("egfr", 2 * YEAR) if result.comparator is None]
-    if not results or snapshot.at - (newest := results[0]).time > YEAR:
-        return False
-    recent = [r for r in results[1:] if newest.time - r.time <= QUARTER] or results[1:2]
-    return any(newest.time - r.time <= YEAR and newest.value < FALL * r.value for r in recent)
-
-
 def doubts(snapshot: Snapshot, name: str, markers: Markers) -> list[str]:
     care, type1 = snapshot.care, snapshot.may_have("type1_diabetes", ever=True)
     has_diabetes = snapshot.may_have("diabetes", ever=True) or "insulin" in care.prescribed
     raising = set(drugs.ingredients(care.prescribed, ["potassium_raising"])) - {"sacubitril"}
-    was_raised = any(result.value > RAISED_POTASSIUM for result in snapshot.results("potassium", QUARTER))
+    was_raised = (History(snapshot, "potassium", QUARTER).values > RAISED_POTASSIUM).any()
     limit = max((limit.value for limit in DRUGS[name].limits() if limit.measure == "egfr"), default=0)
     rules = (
         (

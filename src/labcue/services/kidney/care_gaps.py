@@ -12,7 +12,7 @@ from labcue.clinical.orders import ORDERS
 from labcue.clinical.plan import Advice, Plan, Withheld
 from labcue.clinical.populations import could_be_pregnant
 from labcue.clinical.snapshot import Snapshot
-from labcue.services.kidney import calm_chart, indications
+from labcue.services.kidney import calm_chart, egfr_trend, indications
 from labcue.services.kidney.findings import KidneyFindings, is_low, is_raised
 from labcue.services.kidney.indications import ANEMIA, KDIGO, Markers
 
@@ -79,7 +79,7 @@ def _add_drugs(plan: Plan, snapshot: Snapshot, findings: KidneyFindings, markers
     wait, unknowns = calm_chart.reason_to_wait(snapshot, findings), drug_safety.unknowns(snapshot)
     if wait or unknowns:
         plan.no_drugs, plan.cannot_tell = wait or " and ".join(unknowns), not wait
-        if calm_chart.is_falling(snapshot):
+        if egfr_trend.is_falling(snapshot):
             offer(plan, snapshot, Advice("repeat-egfr", "soon, since the creatinine is rising"))
         if snapshot.has_unread("egfr", YEAR) and not snapshot.setting(snapshot.at):
             offer(plan, snapshot, Advice("order-egfr", "the newest creatinine could not be read"))

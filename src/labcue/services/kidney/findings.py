@@ -1,12 +1,13 @@
 """What the kidney rules find in a chart. They run whether or not a model scored it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import NamedTuple
 
 from labcue.clinical import aki, kdigo
 from labcue.clinical.derived import estimate_gfr
+from labcue.clinical.history import History
 from labcue.clinical.kfre import Region, kfre
 from labcue.clinical.needs import Needs
 from labcue.clinical.populations import PREGNANCY_NEEDS, is_child, is_on_dialysis, is_pregnant
@@ -139,7 +140,7 @@ def kidney_findings(snapshot: Snapshot, risk: float | None, region: Region) -> K
     if ckd and (egfr or ratio):
         (best, checks), (worst, _) = kdigo.heat_map(gs[0], as_[0]), kdigo.heat_map(gs[-1], as_[-1])
         tier = Tier(best, None if risk is None else kdigo.model_tier(risk), best < worst, checks)
-    stays_low = _persists(snapshot.results("egfr", HISTORY), is_low)
+    stays_low = _persists(snapshot, "egfr", is_low)
     fell_from = egfr_trend.steep_fall(snapshot, HISTORY) if is_low(egfr) else None
     is_explained = stays_low or (diagnosed and _fits_the_diagnosis(snapshot, egfr))
     uncompared = bool(egfr and is_low(egfr) and not (is_explained or aki.has_baseline(snapshot, egfr.time)))
@@ -155,7 +156,7 @@ def kidney_findings(snapshot: Snapshot, risk: float | None, region: Region) -> K
         a=as_[0] if len(as_) == 1 else None,
         ckd=ckd,
         diagnosed=diagnosed,
-        chronic=diagnosed or stays_low or _persists(snapshot.results("upcr" if upcr else "uacr", HISTORY), is_raised),
+        chronic=diagnosed or stays_low or _persists(snapshot, "upcr" if upcr else "uacr", is_raised),
         may_be_acute=uncompared or fell_from is not None,
         fell_from=fell_from,
         after_aki=bool(injuries),
@@ -208,23 +209,21 @@ def _urgent(snapshot: Snapshot, *, ckd: bool) -> tuple[Result, ...]:
 
 
 def is_low(egfr: Result | None) -> bool:
-    return kdigo.g_stages(egfr)[0] not in ("G1", "G2")
+    return kdigo.egfr_ends(egfr)[1] < kdigo.G_STAGES["G2"]
 
 
 def is_raised(uacr: Result | None) -> bool:
     return kdigo.a_stages(uacr)[0] != "A1"
 
 
-def _persists(newest_first: Iterable[Result], is_abnormal: Callable[[Result], bool]) -> bool:
+def _persists(snapshot: Snapshot, analyte: str, is_abnormal: Callable[[Result], bool]) -> bool:
     """Whether there are two abnormal results at least 90 days apart, with no normal one between or since."""
-    newest = None
-    for result in newest_first:
-        if not is_abnormal(result):
-            return False
-        newest = newest or result
-        if newest.time - result.time >= CHRONIC:
-            return True
-    return False
+    if not ((newest := snapshot.latest(analyte, HISTORY)) and is_abnormal(newest)):
+        return False
+    history = History(snapshot, analyte, HISTORY)
+    abnormal = history.where(is_abnormal)
+    since = 0 if abnormal.all() else len(abnormal) - int(abnormal[::-1].argmin())
+    return newest.time - history[since].time >= CHRONIC
 
 
 def _kidney_failure_risk(

@@ -14,7 +14,9 @@ CHECK_DUE, CHECK_COUNTS_FROM = aki.RECOVERY, timedelta(days=60)
 # A ratio from so long before a dipstick answers it too. This limit is our own.
 RATIO_STANDS = timedelta(days=90)
 
-NEEDS = Needs.results("creatinine", within=2 * YEAR) | Needs.results(DIPSTICK, "uacr", "upcr", within=2 * YEAR)
+NEEDS = Needs.results("creatinine", within=YEAR + aki.BASELINES) | Needs.results(
+    DIPSTICK, "uacr", "upcr", within=2 * YEAR
+)
 
 
 def unchecked_injury(snapshot: Snapshot) -> Injury | None:

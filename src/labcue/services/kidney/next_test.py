@@ -3,7 +3,9 @@
 from labcue.clinical import kdigo
 from labcue.clinical.orders import ORDERS
 from labcue.clinical.snapshot import Snapshot
+from labcue.model_store.bundle import Bundle
 from labcue.model_store.explain import Outcome
+from labcue.model_store.prediction import Prediction, likely_outcomes
 from labcue.services.kidney.findings import KidneyFindings, NextTest
 
 # A card offers the test if the chance is at least this.
@@ -12,10 +14,12 @@ LIKELY = 0.25
 CANDIDATES = frozenset(name.removeprefix("order-") for name in ORDERS if name.startswith("order-"))
 
 
-def next_tests(snapshot: Snapshot, findings: KidneyFindings, outcomes: dict[str, list[Outcome]]) -> list[NextTest]:
+def next_tests(snapshot: Snapshot, findings: KidneyFindings, bundle: Bundle, prediction: Prediction) -> list[NextTest]:
     """The likeliest test comes first. Only the card's tier counts, which the model cannot lower below KDIGO's."""
     # The model would skip a result drawn in hospital.
-    if (tier := findings.tier) is None or snapshot.setting(snapshot.at):
+    if (tier := findings.tier) is None or snapshot.setting(snapshot.at) or not prediction.is_explained:
+        return []
+    if tier.kdigo == max(kdigo.RISK_CATEGORIES):
         return []
     g, a = kdigo.g_stages(findings.egfr)[0], kdigo.a_stages(findings.ratio)[0]
 
@@ -30,6 +34,6 @@ def next_tests(snapshot: Snapshot, findings: KidneyFindings, outcomes: dict[str,
 
     tests = [
         NextTest(name, round(sum(o.chance for o in its if tier_with(name, o) != tier.tier), 3))
-        for name, its in outcomes.items()
+        for name, its in likely_outcomes(bundle, prediction.selected, CANDIDATES).items()
     ]
     return sorted((test for test in tests if test.chance), key=lambda test: -test.chance)

@@ -43,7 +43,6 @@ class Kidney(ModelService[KidneyFindings]):
     description = "Stages chronic kidney disease, offers missing care, and flags acute injury and unsafe drugs."
     hooks = CHART_HOOKS + ORDER_HOOKS
     bundled = Path(__file__).parent / "bundle"
-    try_missing = next_test.CANDIDATES
     trends = ("hemoglobin", "creatinine", "egfr", "uacr", "potassium")
     columns = record.COLUMNS
     is_watched = is_swept = True
@@ -60,7 +59,7 @@ class Kidney(ModelService[KidneyFindings]):
         risk = prediction.score.risk if prediction.score else None
         found = findings.kidney_findings(snapshot, risk, self.setup.site.kfre_region)
         plan = care_gaps.kidney_plan(snapshot, found)
-        if tests := next_test.next_tests(snapshot, found, prediction.outcomes):
+        if tests := next_test.next_tests(snapshot, found, self.bundle, prediction):
             found = dataclasses.replace(found, next_tests=tuple(tests))
             if tests[0].chance >= next_test.LIKELY and not found.hospice:
                 care_gaps.offer(plan, snapshot, Advice(f"order-{tests[0].name}", "it may change the tier"))

@@ -45,24 +45,32 @@ def brier(tally: Tally) -> Floats:
 
 def calibration_line(tally: Tally, *, slope: bool = True) -> tuple[Floats, Floats]:
     """The intercept and the slope of a logistic regression on the risk's logit. Without `slope`, that is held at 1."""
-    x, events, rows = tally.logits, tally.events, tally.events + tally.others
-    mean = (rows * x).sum(-1, keepdims=True) / rows.sum(-1, keepdims=True)
-    a, b = logit(events.sum(-1, keepdims=True) / rows.sum(-1, keepdims=True)), np.full(mean.shape, float(not slope))
-    x = x - mean
+    events, rows = np.atleast_2d(tally.events), np.atleast_2d(tally.events + tally.others)
+    mean = rows[0] @ tally.logits / rows[0].sum()
+    powers = (tally.logits - mean)[:, None] ** np.arange(3)
+    line = _fitted(np.array([[logit(events[0].sum() / rows[0].sum()), not slope]]), events[:1], rows[:1], powers, slope)
+    if len(rows) > 1:
+        # A resample's line lies near the sample's.
+        line = _fitted(np.nan_to_num(line, nan=float(not slope)).repeat(len(rows), 0), events, rows, powers, slope)
+    a, b = line.T.reshape(2, *tally.events.shape[:-1])
+    return a - b * mean, b
+
+
+def _fitted(lines: Floats, events: Floats, rows: Floats, powers: Floats, slope: bool) -> Floats:
+    """Moves each line by Newton's steps, held short while they are far off."""
+    moving, sums = np.arange(len(lines)), events @ powers[:, :2]
     for _ in range(60):
-        risk = expit(a + b * x)
-        miss, weight = events - rows * risk, rows * risk * (1 - risk)
-        g0, g1, h0, h1, h2 = (v.sum(-1, keepdims=True) for v in (miss, miss * x, weight, weight * x, weight * x * x))
-        det = h0 * h2 - h1 * h1
-        da, db = ((h2 * g0 - h1 * g1) / det, (h0 * g1 - h1 * g0) / det) if slope else (g0 / h0, 0 * g0)
-        # Newton's steps, held short while they are far off.
-        size = np.maximum(abs(da), abs(db))
-        a, b = a + da / np.maximum(size, 1), b + db / np.maximum(size, 1)
-        if not (size > 1e-9).any():
+        risk = expit(lines[moving] @ powers[:, :2].T)
+        expected = rows[moving] * risk
+        (g0, g1), (h0, h1, h2) = (sums[moving] - expected @ powers[:, :2]).T, (expected * (1 - risk) @ powers).T
+        step = np.array([h2 * g0 - h1 * g1, h0 * g1 - h1 * g0] / (h0 * h2 - h1 * h1) if slope else [g0 / h0, 0 * g0])
+        size = abs(step).max(0)
+        lines[moving] += (step / np.maximum(size, 1)).T
+        if not len(moving := moving[size > 1e-6]):
             break
     # What has not settled has no finite answer, as when the score parts events from others.
-    unsettled = np.where(size < 1e-6, 0, np.nan)
-    return (a - b * mean + unsettled)[..., 0], (b + unsettled)[..., 0]
+    lines[moving] = np.nan
+    return lines
 
 
 def calibration_slope(tally: Tally) -> Floats:
