@@ -2,8 +2,8 @@
 
     python -m benchmarks.hooks [--charts ../shared/data/fhir]
 
-HealthChain is installed once, into build/healthchain. One client sends one call after another, and each of a synthetic chart gets a card.
-CPU is the server's own, with its database thread.
+HealthChain is installed once, into build/healthchain. One client sends one call after another, and each of a
+synthetic chart gets a card. CPU is the server's own, with its database thread.
 """
 
 import argparse

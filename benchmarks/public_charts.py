@@ -1,4 +1,4 @@
-"""Hook calls made of Synthea's charts and of the MIMIC-IV demo's, each moved so that its newest result is of yesterday."""
+"""Hook calls of Synthea's and the MIMIC-IV demo's charts, each moved so that its newest result is of yesterday."""
 
 import gzip
 import json

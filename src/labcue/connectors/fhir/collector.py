@@ -68,14 +68,15 @@ class Collector:
             self._deleted |= document.deleted
         patients = {item.id for item in document.of_type(views.Patient) if item.id}
         host = about or (next(iter(patients)) if len(patients) == 1 else None)
+        previous = None
         for item in document.items:
             if isinstance(item.resource, views.Observation):
                 subject = self._add_observation(item.resource, item, document, host)
             else:
                 subject = self._add_item(item, document, host)
-            if subject is None:
+            if subject is None or (about and subject == previous):
                 continue
-            self.identities.note_subject(subject)
+            self.identities.note_subject(previous := subject)
             if about:
                 continue
             if document.bundle is None:
@@ -218,8 +219,19 @@ class Collector:
         id, source = item.id, contained.source_of(item.id)
         subject = references.subject(observation.subject, document.full_urls)
         is_deleted = source.partition(contained.MARK)[0] in document.deleted if document.deleted else False
-        is_withdrawn = is_deleted or observation.status in ("entered-in-error", "cancelled")
         entries = self._observations.read(observation, source, item.problem)
+        if (
+            entries
+            and type(entries[0]) is Result
+            and subject
+            and id
+            and observation.effectiveDateTime
+            and not is_deleted
+        ):
+            # Nearly every Observation ends here.
+            self.records[subject].results.add(source, observation.meta, entries)
+            return subject
+        is_withdrawn = is_deleted or observation.status in ("entered-in-error", "cancelled")
         if (not entries or not entries[0].analyte) and subject and (code := pregnancy.pregnancy_code(observation)):
             found = None if is_withdrawn else pregnancy.as_condition(observation, code)
             condition = UndatedCondition(found, source, None) if found else None
