@@ -211,5 +211,7 @@ def test_a_column_of_fractions_under_a_percent_sign_is_refused():
         return written("\n".join([f"{HEADER},neutrophils_pct [%]", *rows]))
 
     with pytest.raises(InputError, match="may be fractions"):
-        scores(table(0.88, "", 0.6, 1))
-    assert len(scores(table(0.8, 0.6, 61))) == len(scores(table("0.8%", "0.6%", "1%"))) == 3
+        scores(table("0.88 H", "", "clotted", 0.6, 1))
+    assert (
+        len(scores(table(0.8, 0.6, 61))) == len(scores(table("0.8%", "0.6%", "1%"))) == len(scores(table(0, 1, 0))) == 3
+    )

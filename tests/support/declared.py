@@ -38,7 +38,7 @@ def _condition(condition, *_, **__):
 
 # Each way to read a Snapshot, and the needs of a call with these arguments.
 READS = {
-    **dict.fromkeys(("results", "stretch", "rivals", "latest"), _results),
+    **dict.fromkeys(("results", "timeline_part", "rivals", "latest"), _results),
     # A record lists whatever the source gave, so only the analytes are checked.
     "set_aside": lambda analytes, _: Needs({name: timedelta(0) for name in analytes if sources(name) in ((), (name,))}),
     "setting": lambda _: Needs.sections(ENCOUNTERS),

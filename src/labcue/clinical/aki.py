@@ -113,7 +113,7 @@ def baselines(snapshot: Snapshot, within: timedelta) -> Baselines:
 
 def injuries(snapshot: Snapshot, within: timedelta) -> list[Injury]:
     """Each creatinine of that time that meets the definition, oldest first."""
-    timeline, _, unsettled = snapshot.stretch("creatinine", within + BASELINES)
+    timeline, _, unsettled = snapshot.timeline_part("creatinine", within + BASELINES)
     if not unsettled and Baselines not in timeline.remembered:
         # A result is compared only with earlier ones, so the later results among these change nothing.
         timeline.remembered[Baselines] = Baselines(timeline.final)

@@ -99,7 +99,7 @@ class Chart:
             self._timelines[key] = Timeline([r for r in drawn if not self.whereabouts.at(r.time)] if key[1] else drawn)
         return self._timelines[key]
 
-    def stating(self, diagnoses: Sequence[Diagnosis], stated: Stated, unknown: frozenset[str]) -> "Chart":
+    def with_statements(self, diagnoses: Sequence[Diagnosis], stated: Stated, unknown: frozenset[str]) -> "Chart":
         """Returns the chart with another row's statements. What was worked out from results and stays is shared."""
         chart = dataclasses.replace(self, diagnoses=diagnoses, stated=stated, unknown=unknown)
         vars(chart).update({name: getattr(self, name) for name in ("_timelines", "whereabouts", "rivals")})

@@ -161,8 +161,10 @@ def _apply(formula: Formula, measured: Series) -> Iterator[Result]:
                 yield _from_parts(formula.analyte, value, next(iter(bounds), None), (first, second))
 
 
-def _from_parts(analyte: str, value: float, bound: Comparator | None, parts: tuple[Result, ...]) -> Result:
-    """Of one part or of two."""
+def _from_parts(
+    analyte: str, value: float, bound: Comparator | None, parts: tuple[Result] | tuple[Result, Result]
+) -> Result:
+    """A result that is computed from one or two others."""
     first, last = parts[0], parts[-1]
     return Result(
         analyte,

@@ -19,7 +19,7 @@ class History:
     """The results that `Snapshot.results` gives, oldest first."""
 
     def __init__(self, snapshot: Snapshot, analyte: str, within: timedelta, *, at_home: bool = False) -> None:
-        self._timeline, self._settled, self._unsettled = snapshot.stretch(analyte, within, at_home=at_home)
+        self._timeline, self._settled, self._unsettled = snapshot.timeline_part(analyte, within, at_home=at_home)
 
     def __getitem__(self, index: int) -> Result:
         settled = range(len(self._timeline.final))[self._settled]

@@ -59,10 +59,10 @@ class Snapshot:
         settled, unsettled = timeline.known_at(self.at, self.at - within, self._newest)
         return reversed(timeline.final[settled] + unsettled if unsettled else timeline.final[settled])
 
-    def stretch(
+    def timeline_part(
         self, analyte: str, within: timedelta, *, at_home: bool = False
     ) -> tuple[Timeline, slice, list[Result]]:
-        """The same results for a reader that keeps what it works out: those that are final, and the unsettled ones."""
+        """Returns `results` as a slice of the timeline's final ones and then the unsettled ones, oldest first."""
         timeline = self.chart.timeline(analyte, at_home=at_home)
         return timeline, *timeline.known_at(self.at, self.at - within, self._newest)
 

@@ -5,7 +5,7 @@ import pytest
 from labcue.cds.settings import Settings
 from labcue.services import registry
 from tests.support.hooks import call, reply, shown, topics
-from tests.support.resources import SEPTIC, ckd, condition, count, lab, patient
+from tests.support.resources import NORMAL, SEPTIC, ckd, condition, count, lab, patient
 
 SERVICES = ("sepsis", "kidney", "mortality", "labs")
 LISTED = {"server": {"lists_all": True}}
@@ -52,8 +52,20 @@ def test_a_service_that_cannot_answer_says_so_and_costs_no_other_its_card(serve,
     monkeypatch.setattr(registry.class_of("kidney"), "cards", lambda *_: 1 / 0)
     without = {key: value for key, value in prefetch.items() if key != "conditions"}
     assert topics(call(labcue, "all", prefetch=without)) == ["sepsis", "kidneyfailed", "mortalityfailed"]
-    assert "mortality" not in str(shown(call(labcue, "all", prefetch=without, user="Patient/p1"))).lower()
+    assert topics(call(labcue, "all", prefetch=without, user="Patient/p1")) == ["sepsis", "failed"]
     assert call(labcue, "all", prefetch={"patient": prefetch["patient"]}).status_code == 412
+
+
+def test_years_of_results_that_are_cut_short_cost_only_the_services_that_read_years(serve, ehr):
+    earlier = [count(NORMAL, hours=24 * 7 * week) for week in range(1, 60)]
+    ehr.holds(patient(74), count(SEPTIC), lab("sodium", 116), earlier)
+    prefetch = ehr.prefetch(labcue := serve(**LISTED), "all")
+    page, template = prefetch["otherLabs"], labcue.get("/cds-services").json()["services"][0]["prefetch"]["otherLabs"]
+    page["entry"] = page["entry"][:40]
+    page["link"] = [{"relation": "self", "url": template}, {"relation": "next", "url": "page-2"}]
+    found = topics(call(labcue, "all", prefetch=prefetch))
+    assert {"sepsis", "sodiumlow", "kidneyfailed"} <= set(found)
+    assert "kidneyfailed" not in topics(call(labcue, "all", prefetch=prefetch, **ehr.access))
 
 
 def test_no_service_of_a_sites_own_takes_its_name():

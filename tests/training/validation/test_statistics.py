@@ -14,6 +14,7 @@ from labcue.training.validation import statistics, survival
 from labcue.training.validation.measure import overall
 from labcue.training.validation.resampling import Resampling
 from labcue.training.validation.sample import Sample
+from labcue.training.validation.statistics import Tally, calibration_slope
 from labcue.training.validation.thresholds import flag_figures
 
 N, HORIZON = 1500, 5
@@ -136,3 +137,10 @@ def test_the_jackknife_drops_each_sampling_unit_once():
         variance += 2 * np.var([metrics.roc_auc_score(Y, RISK, sample_weight=weight) for weight in kept])
     found = figures(sample(Resampling.of_survey(pd.Series(stratum), pd.Series(psu)), weight=WEIGHT))
     assert found["auroc_ci"][1] - found["auroc"] == pytest.approx(stats.t.ppf(0.975, 18 - 6) * np.sqrt(variance))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_score_that_parts_events_from_others_has_no_calibration_slope(seed):
+    risk, is_event = np.sort(np.random.default_rng(seed).beta(1, 8, 300)), np.arange(300) >= 295 - 10 * seed
+    with np.errstate(all="ignore"):
+        assert np.isnan(calibration_slope(Tally(risk, 1.0 * is_event, 1.0 * ~is_event)))

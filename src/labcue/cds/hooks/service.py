@@ -1,47 +1,28 @@
 """One CDS service, or `all` of them on one chart: its entries in discovery, and its answers to calls and feedback."""
 
-import dataclasses
-import logging
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 from uuid import uuid4
 
 import httpx2
 from msgspec import Raw, json
-from msgspec.structs import replace
 
-from labcue.cds import failures
 from labcue.cds.catalog import Catalog
 from labcue.cds.database.card_log import Audience, Call, LoggedCard, Override, Reply
 from labcue.cds.database.journal import Journal
-from labcue.cds.database.model_log import Comparison
+from labcue.cds.hooks.answers import Answer, Answering, FetchPlan, failed
 from labcue.cds.hooks.wire import Feedback, HookRequest, OverrideReason, wire_card
 from labcue.cds.monitoring import metrics
 from labcue.cds.settings import ServiceId, Settings
-from labcue.cds.shadow import compare
 from labcue.clinical.alerts import is_worse
-from labcue.clinical.chart import LOCATIONS, Chart
-from labcue.clinical.needs import Needs, merged
 from labcue.connectors.fhir.bundles import Document
-from labcue.connectors.fhir.chart_fetcher import ChartFetcher
 from labcue.connectors.fhir.client import FhirClient
 from labcue.connectors.fhir.credentials import Bearer
-from labcue.connectors.fhir.queries import PATIENT_QUERY, Query, queries_for
-from labcue.connectors.sizes import by_size
 from labcue.errors import FetchError
 from labcue.json_object import Json
 from labcue.services.cards.card import Card, Course, most_urgent_first
-from labcue.services.cards.not_assessed import failure_card
-from labcue.services.cards.wording import listing
-from labcue.services.record import record, short_record
 from labcue.services.registry import ALL
-from labcue.services.service import Service, Viewer
 
-log = logging.getLogger(__name__)
-
-# The record of one call keeps at most this many set-aside entries, the newest ones.
-MAX_SET_ASIDE = 200
 QUIET = timedelta(days=90)
 LONGEST_QUIET: dict[str, timedelta] = {Course.ACUTE: timedelta(hours=24), Course.PER_ORDER: timedelta.min}
 ALL_DESCRIPTION = "Every card of labcue from one call, most urgent first. Call it in place of its other services."
@@ -52,26 +33,6 @@ class PageUrls(NamedTuple):
 
     worklist: str | None
     launch: str | None
-
-
-class _Reading(NamedTuple):
-    """The services as they are now in use, and what is fetched for them."""
-
-    services: list[Service]
-    needs: Needs
-    queries: list[Query]
-
-    def answering(self, hook: str) -> list[Service]:
-        return [service for service in self.services if hook in service.hooks]
-
-
-class _Answer(NamedTuple):
-    """What one service made of the chart."""
-
-    id: str
-    cards: list[Card]
-    record: Raw
-    comparisons: Sequence[Comparison] = ()
 
 
 class HookService:
@@ -85,78 +46,54 @@ class HookService:
         pages: PageUrls,
     ) -> None:
         self._id, self._catalog, self._settings, self._http, self._journal = id, catalog, settings, http, journal
-        self._pages, members = pages, {name: one for name, one in catalog.services.items() if id in (ALL, name)}
+        self._pages = pages
+        members = {name: one for name, one in catalog.services.items() if id in (ALL, name)}
         self._silent = {name for name in members if settings.is_silent(name)}
         self._quiet_hours = {name: settings.options_of(name).quiet_hours for name in members}
         self.hooks = tuple(dict.fromkeys(hook for one in members.values() for hook in one.hooks))
-        self._members, self._last_reading = list(members), _Reading([], Needs(), [])
+        self._members, self._last_plan = list(members), FetchPlan.of(list(members.values()), settings.site)
 
     def discovery(self) -> list[Json]:
         """Every hook has the same prefetch, since a client may keep only one entry of an id."""
-        entry = self._entry(self._reading())
+        entry = self._entry(self._plan())
         # The CDS Hooks sandbox keeps the last, so patient-view comes last.
         return [{"hook": hook, **entry} for hook in reversed(self.hooks)]
 
-    def _entry(self, reading: _Reading) -> Json:
-        types, own = (
-            ", ".join(dict.fromkeys(kind for query in reading.queries for kind in query.reads)),
-            reading.services[0],
-        )
+    def _entry(self, plan: FetchPlan) -> Json:
+        types = ", ".join(dict.fromkeys(kind for query in plan.queries for kind in query.reads))
+        own = plan.services[0]
         return {
             "id": self._id,
             "title": "labcue" if self._id == ALL else own.title,
             "description": ALL_DESCRIPTION if self._id == ALL else own.description,
-            "prefetch": {query.key: query.template for query in reading.queries},
+            "prefetch": {query.key: query.template for query in plan.queries},
             "usageRequirements": f"Send the prefetch whole, or a fhirAuthorization that can read {types}.",
         }
 
     async def call(self, request: HookRequest, drafts: Document | None, client: str, now: datetime) -> Json:
         """Each service's answer is recorded as a call of its own, so that an override holds however it is called."""
-        reading, who = self._reading(), (client, request.server, request.patient, request.by_clinician)
-        context: Json = {"user": request.user, "encounter": request.context.encounterId}
-
-        def write(answer: _Answer, logged: list[LoggedCard]) -> None:
-            # The instance is random, and would be a third of the record of a call without a card.
-            own = ({"hookInstance": request.hookInstance} if logged or "unit" not in context else {}) | context
-            own |= {"silent": True} if answer.id in self._silent else {}
-            self._record(
-                Call(
-                    uuid4(),
-                    now,
-                    request.hook,
-                    Audience(answer.id, *who),
-                    own,
-                    answer.record,
-                    logged,
-                    answer.comparisons,
-                )
-            )
-
+        plan, caller = self._plan(), (client, request.server, request.patient, request.by_clinician)
+        answering = Answering(request, drafts, self._client(request), now, self._settings, self._catalog)
         try:
-            fetcher = await self._fetch(reading, request, drafts, now)
+            answers, unit = await answering.answers(plan)
         except FetchError as error:
-            for service in reading.answering(request.hook):
-                write(_failed(service, str(error), []), [])
+            for service in plan.answering(request.hook):
+                context = {"hookInstance": request.hookInstance}
+                self._record(request, Audience(service.id, *caller), failed(service, str(error), []), [], context, now)
             raise
-        answers = await by_size(fetcher.weight, lambda: self._answers(reading, request, fetcher.chart(), now))
-        context["unit"] = fetcher.known_unit()
-        heard = [card for answer in answers if answer.id not in self._silent for card in answer.cards]
-        places = {id(card): n for n, card in enumerate(most_urgent_first(heard) if self._id == ALL else heard)}
-        links, shown = (
-            self._links(request) if request.by_clinician and any(a.cards for a in answers) else [],
-            dict[int, Raw](),
-        )
+        to_show = [card for answer in answers if answer.service not in self._silent for card in answer.cards]
+        to_show = most_urgent_first(to_show) if self._id == ALL else to_show
+        shown: dict[int, Raw] = {}
         for answer in answers:
-            cards, logged = [card for card in answer.cards if id(card) in places or answer.id in self._silent], []
-            overrides = (
-                await self._journal.overrides(Audience(answer.id, *who), now - self._quiet(answer.id)) if cards else []
-            )
-            for card in cards:
-                body = _encoded(wire_card(uuid := uuid4(), card, request, self._settings.site, now, links))
-                state = self._state(answer.id, card, overrides, now)
-                logged.append(LoggedCard(uuid, card.topic, state, card.course, card.grades, body))
-                shown |= {places[id(card)]: body} if state == "shown" else {}
-            write(answer, logged)
+            audience, is_silent = Audience(answer.service, *caller), answer.service in self._silent
+            cards = [card for card in answer.cards if is_silent or any(card is other for other in to_show)]
+            logged = await self._logged(cards, request, audience, now) if cards else []
+            for card, entry in zip(cards, logged, strict=True):
+                if entry.state == "shown":
+                    shown[to_show.index(card)] = entry.body
+            # The instance is random, and would be a third of the record of a call without a card.
+            instance = {"hookInstance": request.hookInstance} if logged else {}
+            self._record(request, audience, answer, logged, instance | {"unit": unit}, now)
         return {"cards": [shown[place] for place in sorted(shown)]}
 
     async def feedback(self, items: list[Feedback], client: str, now: datetime) -> Json:
@@ -173,71 +110,37 @@ class HookService:
             links.append({"label": label, "url": f"{worklist}/patients/{request.patient}", "type": "absolute"})
         return links
 
-    def _reading(self) -> _Reading:
+    def _plan(self) -> FetchPlan:
+        """It is made anew when a promotion has changed a service."""
         services = [self._catalog.eras[name][-1].service for name in self._members]
-        if self._last_reading.services != services:
-            needs = merged(service.needs for service in services)
-            if len(services) > 1:
-                # A section that only one service cannot do without must not cost the others their cards.
-                needs = Needs(needs.parts, needs.essential.intersection(needs.analytes))
-            queries = queries_for(needs, self._settings.site, by_history=len(services) > 1)
-            self._last_reading = _Reading(services, needs, [PATIENT_QUERY, *queries])
-        return self._last_reading
+        if self._last_plan.services != services:
+            self._last_plan = FetchPlan.of(services, self._settings.site)
+        return self._last_plan
 
-    async def _fetch(
-        self, reading: _Reading, request: HookRequest, drafts: Document | None, now: datetime
-    ) -> ChartFetcher:
-        site, timeout = self._settings.site, self._settings.fhir.timeout_seconds
-        fetcher = ChartFetcher(request.patient, request.prefetch or {}, self._client(request), site, now, timeout)
-        if drafts:
-            await fetcher.add_drafts(drafts, request.context.selections if request.hook == "order-select" else None)
-        await fetcher.fetch(reading.queries, wards=reading.needs.parts.get(LOCATIONS))
-        return fetcher
+    async def _logged(
+        self, cards: list[Card], request: HookRequest, audience: Audience, now: datetime
+    ) -> list[LoggedCard]:
+        """Returns each card as it is sent, and whether it is shown, quieted or silent."""
+        overrides = await self._journal.overrides(audience, now - self._quiet(audience.service))
+        links, logged = self._links(request) if request.by_clinician else [], []
+        for card in cards:
+            body = Raw(json.encode(wire_card(uuid := uuid4(), card, request, self._settings.site, now, links)))
+            state = self._state(audience.service, card, overrides, now)
+            logged.append(LoggedCard(uuid, card.topic, state, card.course, card.grades, body))
+        return logged
 
-    def _answers(self, reading: _Reading, request: HookRequest, chart: Chart, now: datetime) -> list[_Answer]:
-        if len(reading.services) == 1:
-            return [self._assess(request, reading.services[0], chart, now)]
-        return [
-            self._assess_beside_others(reading, request, service, chart, now)
-            for service in reading.answering(request.hook)
-        ]
-
-    def _assess_beside_others(
-        self, reading: _Reading, request: HookRequest, service: Service, chart: Chart, now: datetime
-    ) -> _Answer:
-        """What would be an error by itself is a card here. A part that only another service reads is not unknown."""
-        if lacking := sorted(chart.unknown & (service.needs.essential - reading.needs.essential)):
-            cause = f"the chart's {listing(lacking)} could not be read"
-        else:
-            own = frozenset(p for p in chart.unknown if p in service.needs.parts or p not in reading.needs.parts)
-            try:
-                return self._assess(
-                    request, service, chart if own == chart.unknown else dataclasses.replace(chart, unknown=own), now
-                )
-            except Exception as error:  # noqa: BLE001
-                failures.log_unexpected(error)
-                cause = "labcue failed"
-        log.warning("%s: not assessed, as %s", service.id, cause)
-        # Some services are for practitioners alone, so nobody else is told their titles.
-        title = service.title if request.by_clinician else "A part of the chart"
-        return _failed(
-            service, cause, [failure_card(service.id, title, cause)] if request.by_clinician or service.rules else []
-        )
-
-    def _assess(self, request: HookRequest, service: Service, chart: Chart, now: datetime) -> _Answer:
-        assessment, shadow = service.assess(service.snapshot(chart, now)), self._catalog.shadows.get(service.id)
-        cards, refusal = (
-            service.cards(assessment, Viewer(request.by_clinician, request.hook)),
-            assessment.selected.refusal,
-        )
-        comparisons = compare(service, [assessment], shadow.service, "hook") if shadow else []
-        kept = replace(assessment, set_aside=assessment.set_aside[-MAX_SET_ASIDE:])
-        metrics.count_assessment(service.id, "hook", assessment.status, refusal.code if refusal else None)
-        outcome = f"{refusal.status} ({refusal.code})" if refusal else "scored"
-        log.info("%s: %s, %d set aside, %d cards", service.id, outcome, len(assessment.set_aside), len(cards))
-        return _Answer(service.id, cards, _encoded((record if cards else short_record)(service, kept)), comparisons)
-
-    def _record(self, call: Call) -> None:
+    def _record(
+        self,
+        request: HookRequest,
+        audience: Audience,
+        answer: Answer,
+        cards: list[LoggedCard],
+        extra: Json,
+        now: datetime,
+    ) -> None:
+        context: Json = {"user": request.user, "encounter": request.context.encounterId}
+        context |= extra | ({"silent": True} if audience.service in self._silent else {})
+        call = Call(uuid4(), now, request.hook, audience, context, answer.record, cards, answer.comparisons)
         if not self._journal.record(call):
             metrics.UNRECORDED.inc()
 
@@ -264,14 +167,6 @@ class HookService:
             return "the call's fhirServer is not in the setting fhir.allowed"
         given = request.fhirAuthorization
         return FhirClient(self._http, request.fhirServer, Bearer(given.access_token) if given else None)
-
-
-def _failed(service: Service, reason: str, cards: list[Card]) -> _Answer:
-    return _Answer(service.id, cards, _encoded({"model": service.id, "status": "failed", "reason": reason}))
-
-
-def _encoded(value: Json) -> Raw:
-    return Raw(json.encode(value))
 
 
 def _detail(item: Feedback) -> Json:

@@ -1,7 +1,8 @@
 """The searches that a service needs, as prefetch templates and as URLs of its own."""
 
 import re
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from urllib.parse import quote
@@ -134,10 +135,10 @@ ANY_LABS = Query("anyLabs", "Observation", f"{SAMPLE}&patient={PATIENT}&_count={
 PATIENT_QUERY = Query("patient", "Patient", f"Patient/{PATIENT}")
 
 
-def queries_for(needs: Needs, site: Site, *, by_history: bool = False) -> list[Query]:
+def queries_for(needs: Needs, site: Site, lab_keys: Mapping[str, str] | None = None) -> list[Query]:
     """Returns every search but the Patient's. Their prefetch keys must not change, since EHRs have them typed in.
 
-    The labs are split into the essential ones and the others; or, `by_history`, by how far back they are read.
+    `lab_keys` gives each lab test's prefetch key. Without it, the essential tests have one and the others the other.
     """
 
     def results(key: str, analytes: list[str]) -> Query:
@@ -146,9 +147,10 @@ def queries_for(needs: Needs, site: Site, *, by_history: bool = False) -> list[Q
         return Query(key, "Observation", _search(codes(analytes, site)), covers, history, parts=tuple(analytes))
 
     labs, vitals = labs_and_vitals(needs.analytes)
-    first = [name for name in labs if (needs.parts[name] <= SHORT_HISTORY if by_history else name in needs.essential)]
-    groups = filter(None, (first, [name for name in labs if name not in first]))
-    queries = [results(key, group) for key, group in zip(LAB_KEYS, groups, strict=False)]
+    keys, groups = lab_keys or _lab_keys(labs, first=needs.essential), defaultdict(list)
+    for name in labs:
+        groups[keys[name], name in needs.essential].append(name)
+    queries = [results(key, analytes) for (key, _), analytes in sorted(groups.items())]
     if vitals:
         queries.append(results("vitals", vitals))
     if PREGNANCY in needs.parts:
@@ -163,6 +165,17 @@ def queries_for(needs: Needs, site: Site, *, by_history: bool = False) -> list[Q
         queries += [replace(q, covers=()) if is_essential and not q.is_extra else q for q in SECTIONS[section]]
     skipped = {*site.skip_searches, *([] if site.medication_statements else ["MedicationStatement"])}
     return [replace(query, drops=site.quirks.drops) for query in queries if query.resource_type not in skipped]
+
+
+def lab_keys_by_history(needs: Needs) -> dict[str, str]:
+    """Gives the tests that are read for years a prefetch key of their own, so that they crowd out no others."""
+    labs, _ = labs_and_vitals(needs.analytes)
+    return _lab_keys(labs, first=[name for name in labs if needs.parts[name] <= SHORT_HISTORY])
+
+
+def _lab_keys(labs: list[str], first: Collection[str]) -> dict[str, str]:
+    groups = filter(None, ([name for name in labs if name in first], [name for name in labs if name not in first]))
+    return {name: key for key, group in zip(LAB_KEYS, groups, strict=False) for name in group}
 
 
 def types_read(site: Site) -> list[str]:

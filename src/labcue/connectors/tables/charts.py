@@ -58,7 +58,7 @@ def _with_history(
         row, time, _ = timed[n]
         person, facts = _person(row, born[n]), _facts(row, time.first)
         if sharing[time.first] == 1 and (shared := by_person.get(person)):
-            chart = shared.stating(**facts)
+            chart = shared.with_statements(**facts)
         else:
             # Rows with the same time, such as two draws on one day, each get a chart without the other's results.
             entries = [e for r, t, results in timed if r is row or t.first != time.first for e in results]

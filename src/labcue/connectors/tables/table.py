@@ -40,7 +40,8 @@ BATCH = 50_000
 FRACTIONS_PROVE = 3
 
 _MANGLED = re.compile(r"\d[.,]\d+[Ee]\+\d+")
-_FRACTION = re.compile(r"0?[.,]\d+|[01]([.,]0*)?")
+# It may have a flag, and has no percent sign.
+_PLAIN_NUMBER = re.compile(r"(\d{0,3}[.,]\d+|\d{1,3})(?![\d.,])[^%]*")
 _DURATION = re.compile(r"s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?|d|days?|weeks?|months?|years?", re.IGNORECASE)
 
 
@@ -119,7 +120,7 @@ class Table:
 
         Parse no cell until the last batch is out, since any row may settle the decimal mark or the date order.
         """
-        rows, rows_before = self._rows(ledger), ledger.table_rows
+        rows, is_first = self._rows(ledger), True
         numeric = [
             column.index_
             for name, column in self.columns.items()
@@ -130,8 +131,9 @@ class Table:
             for index in (column.index_ for name, column in self.columns.items() if name != "patient"):
                 written = "\n".join([cell for _, _, row in batch if isinstance(cell := row[index], str)])
                 (self._style.learn_numbers if index in numeric else self._style.learn_dates)(written)
-            if ledger.table_rows - rows_before == len(batch):
+            if is_first:
                 self._refuse_fractions([row for _, _, row in batch])
+            is_first = False
             yield batch
 
     @cached_property
@@ -168,15 +170,15 @@ class Table:
         """A share that lost its percent format reads as a hundredth of itself, and 0.88% neutrophils would page."""
         for (index, name, unit, header), _ in self.labs:
             # Bands are seldom above 1%.
-            if unit == "%" and name != "bands_pct":
-                plain = [
-                    row[index] for row in rows if not (isinstance(row[index], Percentage) or cells.is_empty(row[index]))
-                ]
-                if len(plain) >= FRACTIONS_PROVE and all(_FRACTION.fullmatch(cells.text(cell)) for cell in plain):
-                    raise InputError(
-                        f"{self.path}: no value in the column {header!r} is above 1, so they may be fractions; "
-                        "write each with its sign, as 88% or 0.9%"
-                    )
+            if unit != "%" or name == "bands_pct":
+                continue
+            texts = (cells.text(row[index]) for row in rows if not isinstance(row[index], Percentage))
+            shares = [float(found[1].replace(",", ".")) for text in texts if (found := _PLAIN_NUMBER.fullmatch(text))]
+            if len(shares) >= FRACTIONS_PROVE and max(shares) <= 1 and not all(map(float.is_integer, shares)):
+                raise InputError(
+                    f"{self.path}: no value in the column {header!r} is above 1, so they may be fractions; "
+                    "write each with its sign, as 88% or 0.9%"
+                )
 
     def _ask(self, *names: str) -> None:
         """Marks columns as read. Only these must be unique, since an export may repeat a heading such as `Flag`."""

@@ -72,8 +72,11 @@ def model_not_assessed_cards(assessment: ModelAssessment, subject: str, zone: tz
     return [not_assessed_card(topic, unread, evidence.provenance(assessment), zone)]
 
 
-def failure_card(id: str, title: str, cause: str) -> Card:
-    """For a service that failed while others answer the same call."""
+def failure_card(id: str, title: str, cause: str, is_clinician: bool) -> Card:
+    """For a service that failed while others answer the same call. Only a clinician is told which one."""
+    if not is_clinician:
+        summary, detail = "A part of your chart could not be checked.", "Ask your care team about your results."
+        return Card("failed", "info", summary, detail, {}, reports=frozenset(["a failure"]))
     detail = "Read the chart yourself. This card says nothing about the patient, and the other cards are not affected."
     return Card(f"{topic_of(id)}failed", "info", shortened(f"{title} not assessed: {cause}."), detail, {cause: 1})
 

@@ -19,7 +19,8 @@ def next_tests(snapshot: Snapshot, findings: KidneyFindings, bundle: Bundle, pre
     # The model would skip a result drawn in hospital.
     if (tier := findings.tier) is None or snapshot.setting(snapshot.at) or not prediction.is_explained:
         return []
-    if tier.kdigo == max(kdigo.RISK_CATEGORIES):
+    # Nothing can lower the highest category, unless a UACR takes the place of a protein-creatinine ratio.
+    if tier.kdigo == max(kdigo.RISK_CATEGORIES) and not findings.upcr:
         return []
     g, a = kdigo.g_stages(findings.egfr)[0], kdigo.a_stages(findings.ratio)[0]
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit, logit
 
-from labcue.training.arrays import Floats
+from labcue.training.arrays import Floats, Mask
 
 SPAN, SMOOTHED_AT = 0.75, 200
 NEAREST = 1e-9
@@ -44,7 +44,10 @@ def brier(tally: Tally) -> Floats:
 
 
 def calibration_line(tally: Tally, *, slope: bool = True) -> tuple[Floats, Floats]:
-    """The intercept and the slope of a logistic regression on the risk's logit. Without `slope`, that is held at 1."""
+    """The intercept and the slope of a logistic regression on the risk's logit. Without `slope`, that is held at 1.
+
+    The first row of weights is the sample's own. Where the score parts events from others, there is no finite slope.
+    """
     events, rows = np.atleast_2d(tally.events), np.atleast_2d(tally.events + tally.others)
     mean = rows[0] @ tally.logits / rows[0].sum()
     powers = (tally.logits - mean)[:, None] ** np.arange(3)
@@ -52,12 +55,21 @@ def calibration_line(tally: Tally, *, slope: bool = True) -> tuple[Floats, Float
     if len(rows) > 1:
         # A resample's line lies near the sample's.
         line = _fitted(np.nan_to_num(line, nan=float(not slope)).repeat(len(rows), 0), events, rows, powers, slope)
+    if slope:
+        line[~_overlap(events, np.atleast_2d(tally.others))] = np.nan
     a, b = line.T.reshape(2, *tally.events.shape[:-1])
     return a - b * mean, b
 
 
+def _overlap(events: Floats, others: Floats) -> Mask:
+    """For each row of weights, whether some event scores above a non-event, and some non-event above an event."""
+    first = [(weights > 0).argmax(-1) for weights in (events, others)]
+    last = [weights.shape[-1] - 1 - (weights[:, ::-1] > 0).argmax(-1) for weights in (events, others)]
+    return np.asarray((last[0] > first[1]) & (last[1] > first[0]))
+
+
 def _fitted(lines: Floats, events: Floats, rows: Floats, powers: Floats, slope: bool) -> Floats:
-    """Moves each line by Newton's steps, held short while they are far off."""
+    """Moves each line by Newton's steps, held short while they are far off. One that does not settle is NaN."""
     moving, sums = np.arange(len(lines)), events @ powers[:, :2]
     for _ in range(60):
         risk = expit(lines[moving] @ powers[:, :2].T)
@@ -68,7 +80,6 @@ def _fitted(lines: Floats, events: Floats, rows: Floats, powers: Floats, slope: 
         lines[moving] += (step / np.maximum(size, 1)).T
         if not len(moving := moving[size > 1e-6]):
             break
-    # What has not settled has no finite answer, as when the score parts events from others.
     lines[moving] = np.nan
     return lines
 
