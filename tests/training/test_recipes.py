@@ -98,7 +98,9 @@ def test_training_names_the_file_that_it_lacks(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["sepsis", "kidney", pytest.param("mortality", marks=pytest.mark.release)])
+@pytest.mark.parametrize(
+    "name", ["sepsis", *(pytest.param(name, marks=pytest.mark.release) for name in ("kidney", "mortality"))]
+)
 def test_the_same_command_and_seed_make_the_bundle_again(name, tmp_path):
     done = outside.labcue("train", name, "--data", outside.shared("data"), "--out", tmp_path / name)
     assert done.returncode == 0, done.stderr

@@ -20,6 +20,7 @@ def calm(events):
     return fault_run.replay(events, None, seconds=10, seed=1, disturbed=False)
 
 
+@pytest.mark.parametrize("database", ["postgresql", pytest.param("sqlite", marks=pytest.mark.release)], indirect=True)
 def test_kills_and_a_faulty_feed_lose_and_double_no_alert(events, calm, database):
     watchers = 2 if database.startswith("postgresql") else 1
     run = fault_run.replay(events, database, seconds=25, seed=1, disturbed=True, watchers=watchers)

@@ -28,7 +28,7 @@ from labcue.training.validation.sample import Figure, Sample
 from labcue.training.validation.sections import Section, compared, shown
 from labcue.training.validation.small_cells import outcome_cells, too_small_to_judge
 
-CHOSEN = "the index chosen in each fold"
+CHOSEN, VOTE = "the index chosen in each fold", "their vote"
 HOW = "Five folds by patient. Outliers, scaling, the choice of index and the calibration come from the other folds."
 STATISTICS = (
     (
@@ -200,7 +200,7 @@ class Builder:
             [kind, f"{final.votes[n]:.2f}", shown(sample, _correlation(sample, flags[:, n], True), ".2f")]
             for n, kind in enumerate(KINDS)
         ]
-        rows.append(["their vote", "", shown(sample, _correlation(sample, vote == 1, voted), ".2f")])
+        rows.append([VOTE, "", shown(sample, _correlation(sample, vote == 1, voted), ".2f")])
         self.figures["vote"] = {
             "mcc": mcc(data.y[voted], vote[voted] == 1, data.weights[voted]),
             "abstained": float((~voted).mean()),

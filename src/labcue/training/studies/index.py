@@ -1,11 +1,12 @@
 """A biomarker index for depression, from CRP and vitamin D."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from labcue.training.datasets import nhanes
-from labcue.training.index.building import CHOSEN, Builder
+from labcue.training.index.building import CHOSEN, VOTE, Builder
 from labcue.training.index.ensemble import Options
 from labcue.training.site.recipe import Recipe
 from labcue.training.studies.study import Study
@@ -30,7 +31,10 @@ def run(study: Study) -> None:
 
     options = Options(evaluations=200 if study.quick else 1000)
     _, sections = (builder := Builder(options, study.seed, study.progress))(recipe, sample)
-    aurocs, votes = {row[0]: row[1] for row in sections[1].rows}, [str(row[2]) for row in sections[2].rows]
+    aurocs, votes = (
+        {row[0]: row[1] for row in _table_with(CHOSEN, sections)},
+        [str(row[2]) for row in _table_with(VOTE, sections)],
+    )
     why = "Its data are private. It had eight markers and DASS-21, and NHANES has two of them and PHQ-9."
     study.beside("People", "133 patients, 122 controls", f"{len(y):,}, {int(y.sum()):,} depressed", why)
     for name, rival in {"the index": CHOSEN, "logistic regression": "", "age and sex": ""}.items():
@@ -60,3 +64,7 @@ def run(study: Study) -> None:
     how += "wrong way."
     headers = ["", *list(builder.figures["auroc"])[1:6], "MCC of the vote"]
     study.sections.append(Section("The paper's loss, and shuffled labels", how, headers, lines))
+
+
+def _table_with(row_name: str, sections: list[Section]) -> Sequence[Sequence[object]]:
+    return next(section.rows for section in sections if any(row[0] == row_name for row in section.rows))
