@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from uuid import uuid4
 
+from labcue.connectors.fhir.queries import SHARED_LAB_KEYS
 from tests.support.resources import LOINC, NORMAL, SEPTIC, TESTS, concept, condition, drug, encounter, patient
 
 # The newest draw, the earlier ones, and the time that they span. All lie within what the service reads.
@@ -25,6 +26,10 @@ READ = {
         "kidney": HISTORIES["kidney"][0],
         "mortality": ["creatinine", "uacr", "bicarbonate", "hemoglobin", "mcv", "wbc", "platelets"],
     }.items()
+}
+SHARED_KEYS = {
+    TESTS[name][0]: "longLabs" if name in ("creatinine", "uacr") else "recentLabs" if name == "rbc" else "routineLabs"
+    for name in HISTORIES["all"][0]
 }
 
 
@@ -102,6 +107,12 @@ def body(service, observations, seed=0, *, is_lean=False, chart=None):
         "encounters": searchset([visit]),
         "medications": searchset([drug("Metformin")]) if service in ("kidney", "all") else None,
     }
+    if service == "all":
+        labs = {key: [] for key in SHARED_LAB_KEYS}
+        for one in own:
+            labs[SHARED_KEYS[one["code"]["coding"][0]["code"]]].append(one)
+        del prefetch["labs"]
+        prefetch |= {key: searchset(its) for key, its in labs.items()}
     context = {"userId": "Practitioner/d1", "patientId": "p1"}
     call = {"hook": "patient-view", "hookInstance": str(uuid4()), "context": context, "prefetch": prefetch}
     return json.dumps(call, separators=(",", ":")).encode()

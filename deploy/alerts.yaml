@@ -30,6 +30,11 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations: { summary: Over 5% of hook calls fail. }
+      - alert: LabcueServiceFailing
+        expr: sum by (service) (increase(labcue_assessments_total{status="failed"}[10m])) >= 10
+        for: 5m
+        labels: { severity: critical }
+        annotations: { summary: "In calls to `all`, the service {{ $labels.service }} cannot answer." }
       - alert: LabcueCallsSlow
         expr: histogram_quantile(0.95, sum by (le) (rate(labcue_request_seconds_bucket[10m]))) > 1
         for: 10m

@@ -50,7 +50,7 @@ def test_the_alert_rules_name_only_metrics_that_there_are(labcue):
     labcue.get("/cds-services")
     offered = labcue.get("/metrics").text
     names = set(re.findall(r"labcue_\w+", (DEPLOY / "alerts.yaml").read_text()))
-    assert (len(names), [name for name in names if name not in offered]) == (11, [])
+    assert (len(names), [name for name in names if name not in offered]) == (12, [])
 
 
 def test_a_restored_backup_has_its_alerts_and_the_watcher_catches_up(database, request, server, watch, monkeypatch):

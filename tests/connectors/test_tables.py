@@ -210,8 +210,10 @@ def test_a_column_of_fractions_under_a_percent_sign_is_refused():
         rows = (f"p{n},2026-02-13 08:30,74,female,10.4,96,88,3.4,9.6,{share}" for n, share in enumerate(shares))
         return written("\n".join([f"{HEADER},neutrophils_pct [%]", *rows]))
 
-    with pytest.raises(InputError, match="may be fractions"):
-        scores(table("0.88 H", "", "clotted", 0.6, 1))
+    long = "patient,time,code,value,unit\n" + "".join(f"p{n},2026-02-13 08:30,770-8,0.6{n},%\n" for n in range(3))
+    for fractions in (lambda: table("0.88 H", "", "clotted", 0.6, 1), lambda: written(long)):
+        with pytest.raises(InputError, match="may be fractions"):
+            scores(fractions())
     assert (
         len(scores(table(0.8, 0.6, 61))) == len(scores(table("0.8%", "0.6%", "1%"))) == len(scores(table(0, 1, 0))) == 3
     )

@@ -56,16 +56,30 @@ def test_a_service_that_cannot_answer_says_so_and_costs_no_other_its_card(serve,
     assert call(labcue, "all", prefetch={"patient": prefetch["patient"]}).status_code == 412
 
 
-def test_years_of_results_that_are_cut_short_cost_only_the_services_that_read_years(serve, ehr):
+def test_years_of_results_that_are_cut_short_cost_no_card_that_does_not_need_them(serve, ehr):
     earlier = [count(NORMAL, hours=24 * 7 * week) for week in range(1, 60)]
-    ehr.holds(patient(74), count(SEPTIC), lab("sodium", 116), earlier)
+    ehr.holds(
+        patient(74), count(SEPTIC), lab("sodium", 116), earlier, lab("creatinine", 3), lab("creatinine", 1, hours=72)
+    )
     prefetch = ehr.prefetch(labcue := serve(**LISTED), "all")
-    page, template = prefetch["otherLabs"], labcue.get("/cds-services").json()["services"][0]["prefetch"]["otherLabs"]
+    page, template = (
+        prefetch["routineLabs"],
+        labcue.get("/cds-services").json()["services"][0]["prefetch"]["routineLabs"],
+    )
     page["entry"] = page["entry"][:40]
     page["link"] = [{"relation": "self", "url": template}, {"relation": "next", "url": "page-2"}]
     found = topics(call(labcue, "all", prefetch=prefetch))
-    assert {"sepsis", "sodiumlow", "kidneyfailed"} <= set(found)
-    assert "kidneyfailed" not in topics(call(labcue, "all", prefetch=prefetch, **ehr.access))
+    assert {"sepsis", "sodiumlow", "aki"} <= set(found)
+
+
+def test_a_failure_is_counted_and_no_override_quiets_it(serve, ehr):
+    ehr.holds(patient(74), lab("potassium", 7.5))
+    prefetch = ehr.prefetch(labcue := serve(**LISTED), "all")
+    del prefetch["routineLabs"]
+    for card in call(labcue, "all", prefetch=prefetch).json()["cards"]:
+        assert reply(labcue, "all", card).json()["recorded"] == 1
+    assert topics(call(labcue, "all", prefetch=prefetch)) == ["sepsisfailed", "labsfailed"]
+    assert 'service="labs",source="hook",status="failed"' in labcue.get("/metrics").text
 
 
 def test_no_service_of_a_sites_own_takes_its_name():

@@ -22,7 +22,7 @@ from labcue.clinical.needs import Needs, merged
 from labcue.connectors.fhir.bundles import Document
 from labcue.connectors.fhir.chart_fetcher import ChartFetcher
 from labcue.connectors.fhir.client import FhirClient
-from labcue.connectors.fhir.queries import PATIENT_QUERY, Query, lab_keys_by_history, queries_for
+from labcue.connectors.fhir.queries import PATIENT_QUERY, Query, queries_for, shared_lab_keys
 from labcue.connectors.site import Site
 from labcue.connectors.sizes import by_size
 from labcue.errors import FetchError
@@ -52,7 +52,7 @@ class FetchPlan(NamedTuple):
         needs = merged(service.needs for service in services)
         if len(services) > 1:
             # Nothing is essential, since what one service cannot do without must not cost the others their cards.
-            needs, lab_keys = Needs(needs.parts), lab_keys_by_history(needs)
+            needs, lab_keys = Needs(needs.parts), shared_lab_keys([service.needs for service in services])
         return cls(services, needs, [PATIENT_QUERY, *queries_for(needs, site, lab_keys)], lab_keys)
 
     def answering(self, hook: str) -> list[Service]:
@@ -135,6 +135,7 @@ class Answering:
 
     def _not_assessed(self, service: Service, cause: str) -> Answer:
         log.warning("%s: not assessed, as %s", service.id, cause)
+        metrics.count_assessment(service.id, "hook", "failed", None)
         return failed(service, cause, [failure_card(service.id, service.title, cause, self.request.by_clinician)])
 
     def _assess(self, service: Service, chart: Chart) -> Answer:

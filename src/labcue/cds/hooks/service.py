@@ -24,7 +24,11 @@ from labcue.services.cards.card import Card, Course, most_urgent_first
 from labcue.services.registry import ALL
 
 QUIET = timedelta(days=90)
-LONGEST_QUIET: dict[str, timedelta] = {Course.ACUTE: timedelta(hours=24), Course.PER_ORDER: timedelta.min}
+LONGEST_QUIET: dict[str, timedelta] = {
+    Course.ACUTE: timedelta(hours=24),
+    Course.PER_ORDER: timedelta.min,
+    Course.FAILURE: timedelta.min,
+}
 ALL_DESCRIPTION = "Every card of labcue from one call, most urgent first. Call it in place of its other services."
 
 

@@ -56,7 +56,9 @@ class CohortOptions:
     ] = None
     only_cases: Annotated[
         bool,
-        typer.Option("--only-cases", help="Whom --outcomes does not list had no event.", rich_help_panel="Outcome"),
+        typer.Option(
+            "--only-cases", help="Patients who are not in --outcomes had no event.", rich_help_panel="Outcome"
+        ),
     ] = False
     follow_up: Annotated[
         str | None, _column("When the event came or follow-up ended. Default: follow_up.", "Outcome")

@@ -11,6 +11,7 @@ from labcue.connectors.cohort.subjects import Reading, Shard, Subject, shard_cou
 from labcue.connectors.cohort.workers import Progress
 from labcue.connectors.files import unpacked_size
 from labcue.connectors.tables import charts
+from labcue.connectors.tables.fractions import refuse_fractions
 from labcue.connectors.tables.row import Row
 from labcue.connectors.tables.table import Table
 from labcue.errors import InputError
@@ -61,7 +62,9 @@ def split_tables(
         if "patient" not in table.columns:
             ledger.passed_over[NO_PATIENT_COLUMN] += 1
         batches = table.batches(ledger)
-        for batch in progress(batches, f"Reading {table.path.name}", 0) if count > 1 else batches:
+        for number, batch in enumerate(progress(batches, f"Reading {table.path.name}", 0) if count > 1 else batches):
+            if number == 0:
+                refuse_fractions(table, [cells for _, _, cells in batch])
             parts = defaultdict(list)
             for row in batch:
                 parts[shard_of(row[0], count)].append(row)

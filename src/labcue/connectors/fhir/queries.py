@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from urllib.parse import quote
@@ -10,7 +10,7 @@ from urllib.parse import quote
 from labcue.clinical.analytes import ANALYTES, LABORATORY, VITALS
 from labcue.clinical.care import Kind
 from labcue.clinical.chart import DIAGNOSES, ENCOUNTERS, PREGNANCY, PROCEDURES, REPORTS
-from labcue.clinical.needs import Needs
+from labcue.clinical.needs import Needs, merged
 from labcue.clinical.results import ALWAYS
 from labcue.connectors.fhir.pregnancy import PREGNANCY_CODES
 from labcue.connectors.site import Site
@@ -27,7 +27,9 @@ LAB_PANELS = {
         ["creatinine", "potassium"], ("51990-0", "24321-2", "24320-4", "24322-0", "24323-8", "24362-6", "24326-1")
     ),
 }
-LAB_KEYS = ("labs", "otherLabs")
+# The prefetch keys of one service's lab results, and of those that several services share.
+OWN_LAB_KEYS, SHARED_LAB_KEYS = ("labs", "otherLabs"), ("recentLabs", "routineLabs", "longLabs")
+LAB_KEYS = (*OWN_LAB_KEYS, *SHARED_LAB_KEYS)
 DRUG_TYPES = ("MedicationRequest", "MedicationStatement", "MedicationDispense", "MedicationAdministration")
 # What the models read. Drug advice also needs the medication, allergy and order resources, and Procedure.
 EXPORTED_TYPES = ("Patient", "Observation", "Condition", "Encounter", "Location")
@@ -147,7 +149,7 @@ def queries_for(needs: Needs, site: Site, lab_keys: Mapping[str, str] | None = N
         return Query(key, "Observation", _search(codes(analytes, site)), covers, history, parts=tuple(analytes))
 
     labs, vitals = labs_and_vitals(needs.analytes)
-    keys, groups = lab_keys or _lab_keys(labs, first=needs.essential), defaultdict(list)
+    keys, groups = lab_keys or _own_lab_keys(labs, needs), defaultdict(list)
     for name in labs:
         groups[keys[name], name in needs.essential].append(name)
     queries = [results(key, analytes) for (key, _), analytes in sorted(groups.items())]
@@ -167,15 +169,24 @@ def queries_for(needs: Needs, site: Site, lab_keys: Mapping[str, str] | None = N
     return [replace(query, drops=site.quirks.drops) for query in queries if query.resource_type not in skipped]
 
 
-def lab_keys_by_history(needs: Needs) -> dict[str, str]:
-    """Gives the tests that are read for years a prefetch key of their own, so that they crowd out no others."""
-    labs, _ = labs_and_vitals(needs.analytes)
-    return _lab_keys(labs, first=[name for name in labs if needs.parts[name] <= SHORT_HISTORY])
+def shared_lab_keys(each: Sequence[Needs]) -> dict[str, str]:
+    """Deals several services' lab tests out to three prefetch keys, so that few are crowded off a search's first page.
+
+    They are those that are read only for some weeks, the others, and those of which a service must have years.
+    """
+    recent, routine, long = SHARED_LAB_KEYS
+    needs = merged(each)
+    for_years = {name for one in each for name in one.essential if one.parts[name] > SHORT_HISTORY}
+    return {
+        name: long if name in for_years else recent if needs.parts[name] <= SHORT_HISTORY else routine
+        for name in labs_and_vitals(needs.analytes)[0]
+    }
 
 
-def _lab_keys(labs: list[str], first: Collection[str]) -> dict[str, str]:
-    groups = filter(None, ([name for name in labs if name in first], [name for name in labs if name not in first]))
-    return {name: key for key, group in zip(LAB_KEYS, groups, strict=False) for name in group}
+def _own_lab_keys(labs: list[str], needs: Needs) -> dict[str, str]:
+    first, second = OWN_LAB_KEYS
+    has_essential = not needs.essential.isdisjoint(labs)
+    return {name: second if has_essential and name not in needs.essential else first for name in labs}
 
 
 def types_read(site: Site) -> list[str]:

@@ -14,7 +14,6 @@ from labcue.connectors.site import Mapped, Site
 from labcue.connectors.tables import cells
 from labcue.connectors.tables.cells import Cell
 from labcue.connectors.tables.columns import Columns
-from labcue.connectors.tables.formats import Percentage
 from labcue.connectors.tables.header import find_header
 from labcue.connectors.tables.names import (
     LABS,
@@ -36,12 +35,8 @@ DATED = ("time", "date", "birth_date", "issued")
 YEARS = ("y", "a", "yr", "yrs", "year", "years", "j", "jahre")
 TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "average", "mean"}
 BATCH = 50_000
-# So many values under `%`, and none above 1, are no coincidence. The limit is our own.
-FRACTIONS_PROVE = 3
 
 _MANGLED = re.compile(r"\d[.,]\d+[Ee]\+\d+")
-# It may have a flag, and has no percent sign.
-_PLAIN_NUMBER = re.compile(r"(\d{0,3}[.,]\d+|\d{1,3})(?![\d.,])[^%]*")
 _DURATION = re.compile(r"s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?|d|days?|weeks?|months?|years?", re.IGNORECASE)
 
 
@@ -120,7 +115,7 @@ class Table:
 
         Parse no cell until the last batch is out, since any row may settle the decimal mark or the date order.
         """
-        rows, is_first = self._rows(ledger), True
+        rows = self._rows(ledger)
         numeric = [
             column.index_
             for name, column in self.columns.items()
@@ -131,9 +126,6 @@ class Table:
             for index in (column.index_ for name, column in self.columns.items() if name != "patient"):
                 written = "\n".join([cell for _, _, row in batch if isinstance(cell := row[index], str)])
                 (self._style.learn_numbers if index in numeric else self._style.learn_dates)(written)
-            if is_first:
-                self._refuse_fractions([row for _, _, row in batch])
-            is_first = False
             yield batch
 
     @cached_property
@@ -165,20 +157,6 @@ class Table:
             if (other := found.setdefault(code, mapped)) and other.analyte.name != mapped.analyte.name:
                 found[code] = None
         return found | {code: mapped for (system, code), mapped in self.site.code_map.items() if not system}
-
-    def _refuse_fractions(self, rows: list[list[Cell]]) -> None:
-        """A share that lost its percent format reads as a hundredth of itself, and 0.88% neutrophils would page."""
-        for (index, name, unit, header), _ in self.labs:
-            # Bands are seldom above 1%.
-            if unit != "%" or name == "bands_pct":
-                continue
-            texts = (cells.text(row[index]) for row in rows if not isinstance(row[index], Percentage))
-            shares = [float(found[1].replace(",", ".")) for text in texts if (found := _PLAIN_NUMBER.fullmatch(text))]
-            if len(shares) >= FRACTIONS_PROVE and max(shares) <= 1 and not all(map(float.is_integer, shares)):
-                raise InputError(
-                    f"{self.path}: no value in the column {header!r} is above 1, so they may be fractions; "
-                    "write each with its sign, as 88% or 0.9%"
-                )
 
     def _ask(self, *names: str) -> None:
         """Marks columns as read. Only these must be unique, since an export may repeat a heading such as `Flag`."""

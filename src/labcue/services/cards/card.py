@@ -22,6 +22,8 @@ class Course(StrEnum):
     ACUTE = "acute"
     # An override never quiets such a card: the next order may be another drug, by another prescriber.
     PER_ORDER = "per order"
+    # Nor one that says that a service failed, or the failure would look like good news.
+    FAILURE = "failure"
 
 
 class Card(NamedTuple):

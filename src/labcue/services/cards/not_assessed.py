@@ -9,7 +9,7 @@ from labcue.clinical.snapshot import Snapshot
 from labcue.model_store.prediction import MODEL_FAILED
 from labcue.services.assessment import ModelAssessment
 from labcue.services.cards import evidence
-from labcue.services.cards.card import LONGEST_SUMMARY, Card, lead, paragraphs, shortened, topic_of
+from labcue.services.cards.card import LONGEST_SUMMARY, Card, Course, lead, paragraphs, shortened, topic_of
 from labcue.services.cards.wording import label, when
 
 MAX_LINES = 10
@@ -76,9 +76,11 @@ def failure_card(id: str, title: str, cause: str, is_clinician: bool) -> Card:
     """For a service that failed while others answer the same call. Only a clinician is told which one."""
     if not is_clinician:
         summary, detail = "A part of your chart could not be checked.", "Ask your care team about your results."
-        return Card("failed", "info", summary, detail, {}, reports=frozenset(["a failure"]))
-    detail = "Read the chart yourself. This card says nothing about the patient, and the other cards are not affected."
-    return Card(f"{topic_of(id)}failed", "info", shortened(f"{title} not assessed: {cause}."), detail, {cause: 1})
+        return Card("failed", "info", summary, detail, {}, course=Course.FAILURE, reports=frozenset(["a failure"]))
+    detail = "Read the chart yourself. This card says nothing about the patient. Any other card still holds."
+    return Card(
+        f"{topic_of(id)}failed", "info", shortened(f"{title} not assessed: {cause}."), detail, {}, course=Course.FAILURE
+    )
 
 
 def not_assessed_card(topic: str, unread: Unread, provenance: str, zone: tzinfo) -> Card:
