@@ -11,7 +11,8 @@ hooks = CDSHooksService()
 def hook(request):
     typed = convert_prefetch_to_fhir_objects({key: value for key, value in request.prefetch.items() if value})
     # A Bundle that it could not read stays a dict, and fails here.
-    values = [entry.resource.valueQuantity.value for entry in typed["labs"].entry]
+    labs = [bundle for key, bundle in typed.items() if key.endswith("Labs")]
+    values = [entry.resource.valueQuantity.value for bundle in labs for entry in bundle.entry]
     return CDSResponse(cards=[Card(summary=f"{len(values)} results", indicator="info", source={"label": "typed"})])
 
 

@@ -14,10 +14,9 @@ from labcue.cds.database import feed_log
 from labcue.cds.database.packing import FAST, pack, unpack
 from labcue.cds.database.schema import hl7_holders, hl7_news, patients, reviews
 from labcue.cds.database.store import Store, inserter
+from labcue.connectors.hl7.feed_store import Renaming, StoredPatient, Window
 from labcue.connectors.hl7.news import News, RecordNumber
 from labcue.connectors.hl7.patient_index import Holder, PatientIndex
-from labcue.connectors.hl7.server_match import Renaming
-from labcue.connectors.hl7.source import StoredPatient, Window
 from labcue.connectors.site import Site
 from labcue.json_object import Json
 

@@ -1,7 +1,6 @@
 """Finding a patient of the feed on the FHIR server, by record number."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from labcue.connectors.fhir import views
 from labcue.connectors.fhir.client import FhirClient
@@ -9,6 +8,7 @@ from labcue.connectors.fhir.identities import Identities
 from labcue.connectors.fhir.patients import SEXES, read_identifiers, record_number
 from labcue.connectors.fhir.queries import as_token
 from labcue.connectors.fhir.references import PATIENT_ID
+from labcue.connectors.hl7.feed_store import Renaming
 from labcue.connectors.hl7.news import RecordNumber
 from labcue.connectors.hl7.patient_index import Holder
 from labcue.connectors.site import Site
@@ -18,13 +18,6 @@ from labcue.json_object import Json
 OID = "urn:oid:"
 # So many of a patient's record numbers are looked for.
 MOST_NUMBERS = 5
-
-
-class Renaming(NamedTuple):
-    id: str
-    is_on_server: bool
-    # The old id has turned out to be that of another person on the server.
-    was_anothers: bool = False
 
 
 @dataclass

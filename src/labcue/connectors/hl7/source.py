@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol, TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
 from msgspec import structs
@@ -21,10 +21,10 @@ from labcue.connectors.fhir.chart_fetcher import ChartFetcher
 from labcue.connectors.fhir.pregnancy import PREGNANCY_CODES, is_named_hcg
 from labcue.connectors.fhir.source import LONG_HISTORY, FhirChartReader, FhirSource
 from labcue.connectors.fhir.twins import is_of_the_store
-from labcue.connectors.hl7.news import News, Report
-from labcue.connectors.hl7.patient_index import Holder
+from labcue.connectors.hl7.feed_store import FeedStore, StoredPatient, Window
+from labcue.connectors.hl7.news import Report
 from labcue.connectors.hl7.resources import resources
-from labcue.connectors.hl7.server_match import Renaming, ServerMatch
+from labcue.connectors.hl7.server_match import ServerMatch
 from labcue.connectors.hl7.times import seconds
 from labcue.connectors.lab_names import suspected
 from labcue.connectors.site import Site
@@ -43,32 +43,6 @@ DAY = timedelta(days=1)
 # Only the watcher matches the feed's patients with the server's, since that moves their alerts. After a launch from
 # the EHR, the feed only adds to a chart that the server has let the user read.
 Role = Literal["watch", "page", "launch"]
-
-
-class Window(NamedTuple):
-    """All results since a time are read, and earlier ones only if they have one of these codes."""
-
-    since: datetime
-    earlier_codes: frozenset[str]
-
-
-class StoredPatient(NamedTuple):
-    # The surviving record's number comes first.
-    holders: list[Holder]
-    # In order of arrival.
-    news: list[News]
-    # The other patients who have one of these numbers, from another authority.
-    namesakes: set[str]
-
-
-class FeedStore(Protocol):
-    async def read(self, patients: Collection[str], window: Window) -> StoredPatient: ...
-
-    async def unmatched(self, number: str) -> list[str]:
-        """The patients with this record number who have not been found on the server."""
-
-    async def rename(self, old: str, renaming: Renaming, namesakes: set[str]) -> None:
-        """Moves the patient's alerts too, and queues the new id. `namesakes` are those that the match knew of."""
 
 
 @dataclass
