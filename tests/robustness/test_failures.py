@@ -17,7 +17,8 @@ import psutil
 import pytest
 
 from benchmarks import calls, load
-from labcue.cds.hooks import routes, service
+from labcue.cds.hooks import routes
+from labcue.cds.hooks.answers import Answering
 from labcue.connectors import sizes
 from tests.support import outside, tokens
 from tests.support.commands import run, synthetic_counts, written
@@ -168,15 +169,15 @@ def test_sigterm_leaves_no_part_of_an_output_and_no_copy_of_the_patients(tmp_pat
 
 
 def test_a_huge_chart_holds_up_no_other_call_and_is_given_up_at_the_deadline(serve, monkeypatch):
-    judge, may_go_on, has_begun = service.HookService._assess, threading.Event(), threading.Event()
+    judge, may_go_on, has_begun = Answering._assess, threading.Event(), threading.Event()
 
-    def slowly(self, request, bundle, chart, now):
+    def slowly(self, service, chart):
         if len(chart.results["wbc"]) > 1:
             has_begun.set()
             may_go_on.wait(60)
-        return judge(self, request, bundle, chart, now)
+        return judge(self, service, chart)
 
-    monkeypatch.setattr(service.HookService, "_assess", slowly)
+    monkeypatch.setattr(Answering, "_assess", slowly)
     monkeypatch.setattr(routes, "WORK_SECONDS", 2)
     labcue = serve(fhir={"timeout_seconds": 1})
     huge, small = (
