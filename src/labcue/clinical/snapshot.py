@@ -55,8 +55,7 @@ class Snapshot:
         """The results drawn no longer ago than `within`, newest first, one for each draw."""
         if analyte not in self.chart.results:
             return iter(())
-        timeline = self.chart.timeline(analyte, at_home=at_home)
-        settled, unsettled = timeline.known_at(self.at, self.at - within, self._newest)
+        timeline, settled, unsettled = self.timeline_part(analyte, within, at_home=at_home)
         return reversed(timeline.final[settled] + unsettled if unsettled else timeline.final[settled])
 
     def timeline_part(

@@ -95,7 +95,7 @@ def _packed(row: Json, *names: str) -> Json:
     return row | dict.fromkeys(names) | {"packed": pack({name: row[name] for name in names})}
 
 
-def _unpacked(row: Row[Any]) -> Json:
+def unpacked(row: Row[Any]) -> Json:
     values = row._asdict()
     packed = values.pop("packed")
     return values | unpack(packed) if packed else values
@@ -151,13 +151,13 @@ def history(
     elif not every:
         query = query.where(exists().where(cards.c.call == calls.c.id).correlate(calls))
     query = query.where(*(calls.c[n] == value for n, value in (("patient", patient), ("service", service)) if value))
-    found = list(map(_unpacked, connection.execute(query)))
+    found = list(map(unpacked, connection.execute(query)))
     ids = select(query.subquery().c.id)
     answers, by_call = defaultdict(list), defaultdict(list)
     for row in connection.execute(select(feedback).join(cards).where(cards.c.call.in_(ids)).order_by(feedback.c.time)):
         answers[row.card].append({"outcome": row.outcome, "time": row.time, **row.detail})
     for row in connection.execute(select(cards).where(cards.c.call.in_(ids)).order_by(cards.c.topic)):
-        by_call[row.call].append({"state": row.state, "card": _unpacked(row)["body"], "feedback": answers[row.id]})
+        by_call[row.call].append({"state": row.state, "card": unpacked(row)["body"], "feedback": answers[row.id]})
     return [call | {"cards": by_call[call["id"]]} for call in found]
 
 
@@ -168,8 +168,8 @@ def last_opening(connection: Connection, patient: str, servers: Collection[str])
     recent = connection.execute(query.order_by(calls.c.time.desc()).limit(MOST_SHOWN)).all()
     newest = {call.service: call for call in reversed(recent) if recent[0].time - call.time <= ONE_OPENING}
     its_cards = connection.execute(select(cards).where(cards.c.call.in_([call.id for call in newest.values()]))).all()
-    bodies = [(card.call, _unpacked(card)["body"]) for card in its_cards]
-    return [_unpacked(call) | {"cards": [body for id, body in bodies if id == call.id]} for call in newest.values()]
+    bodies = [(card.call, unpacked(card)["body"]) for card in its_cards]
+    return [unpacked(call) | {"cards": [body for id, body in bodies if id == call.id]} for call in newest.values()]
 
 
 def newest_replies(connection: Connection, patient: str, servers: Collection[str]) -> list[Json]:
@@ -179,7 +179,7 @@ def newest_replies(connection: Connection, patient: str, servers: Collection[str
     found = [row._asdict() for row in connection.execute(newest)]
     for table, key, name in ((cards, "card", "body"), (calls, "call", "context")):
         rows = connection.execute(select(table).where(table.c.id.in_([reply[key] for reply in found])))
-        values = {row.id: _unpacked(row)[name] for row in rows}
+        values = {row.id: unpacked(row)[name] for row in rows}
         found = [reply | {name: values[reply[key]]} for reply in found]
     return found
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Select, func, select
 
-from labcue.cds.database.packing import unpack
+from labcue.cds.database.card_log import unpacked
 from labcue.cds.database.schema import alerts, calls, cards, events, feedback, patients, scores, shadow_scores, tallies
 from labcue.cds.database.store import inserter
 from labcue.clinical.alerts import Status
@@ -102,7 +102,8 @@ class Period(NamedTuple):
         for row in self._rows(
             select(*calls.c["time", "service", "patient", "context", "assessment", "packed"]), calls.c.time
         ):
-            context, said = _opened(row, "context", "assessment")
+            call = unpacked(row)
+            context, said = call["context"], call["assessment"]
             mode = "silent" if context.get("silent") else "live"
             answer = said.get("version"), said["status"], said.get("reason_code"), said.get("risk"), said.get("level")
             yield ScoreRow(row.time, row.service, context.get("unit"), row.patient, mode, "hook", *answer)
@@ -129,7 +130,7 @@ class Period(NamedTuple):
             self._rows(query.order_by(cards.c.id, feedback.c.time), calls.c.time), lambda row: row.id
         ):
             first, *later = its
-            last, [context] = (later or [first])[-1], _opened(first, "context")
+            last, context = (later or [first])[-1], unpacked(first)["context"]
             reason = last.detail and (last.detail["reason"] or {}).get("code")
             answer = last.outcome, reason, _minutes(first.time, first.answered)
             yield CardRow(first.time, first.service, context.get("unit"), first.topic, first.state, *answer)
@@ -180,11 +181,6 @@ class Period(NamedTuple):
         return self.connection.execute(
             query.where(time >= self.start, time < self.end).execution_options(yield_per=AT_A_TIME)
         )
-
-
-def _opened(call: Any, *names: str) -> list[Json]:
-    whole = unpack(call.packed) if call.packed else call._asdict()
-    return [whole[name] for name in names]
 
 
 def _minutes(start: datetime, end: datetime | None) -> float | None:

@@ -55,7 +55,7 @@ class HookService:
         self._silent = {name for name in members if settings.is_silent(name)}
         self._quiet_hours = {name: settings.options_of(name).quiet_hours for name in members}
         self.hooks = tuple(dict.fromkeys(hook for one in members.values() for hook in one.hooks))
-        self._members, self._last_plan = list(members), FetchPlan.of(list(members.values()), settings.site)
+        self._last_plan = FetchPlan.of(list(members.values()), settings.site)
 
     def discovery(self) -> list[Json]:
         """Every hook has the same prefetch, since a client may keep only one entry of an id."""
@@ -116,7 +116,7 @@ class HookService:
 
     def _plan(self) -> FetchPlan:
         """It is made anew when a promotion has changed a service."""
-        services = [self._catalog.eras[name][-1].service for name in self._members]
+        services = [self._catalog.eras[one.id][-1].service for one in self._last_plan.services]
         if self._last_plan.services != services:
             self._last_plan = FetchPlan.of(services, self._settings.site)
         return self._last_plan

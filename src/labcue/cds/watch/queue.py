@@ -120,7 +120,8 @@ class ChartQueue:
         for service, outcome in review.outcomes.items():
             model_log.add_comparisons(connection, outcome.comparisons if review.is_whole(service) else (), now)
         scores = [outcome.score for id, outcome in review.outcomes.items() if outcome.score and review.is_whole(id)]
-        scores += [one for one in self._reviewer.failed_scores(now) if one["service"] in review.failed_services]
+        if review.failed_services:
+            scores += [one for one in self._reviewer.failed_scores(now) if one["service"] in review.failed_services]
         monitoring_log.add_scores(connection, queued.id, scores, review.label.get("unit"), now)
         AlertWriter(connection, self._settings, review, now).write()
         if review.patient.has_died:

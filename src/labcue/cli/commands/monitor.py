@@ -40,8 +40,7 @@ def monitor(
     settings, now = load_settings(config), clock()
     from labcue.cds.catalog import current_catalog
     from labcue.cds.database.store import Store
-    from labcue.cli.output.files import output_folder
-    from labcue.model_store.bundle import MANIFEST
+    from labcue.cli.output.files import output_folder, require_no_bundle
 
     with train_extra():
         from labcue.cli.monitoring import read_log
@@ -53,8 +52,7 @@ def monitor(
     first = since.date() if since else last - USUAL_PERIOD - timedelta(days=last.weekday())
     if first > last:
         raise SettingsError(f"--since {first} is after the last day, {last}")
-    if (out / MANIFEST).exists():
-        raise SettingsError(f"--out {out} holds a bundle, whose own report would be lost; give another folder")
+    require_no_bundle(out)
     if bool(outcomes) != bool(complete_until):
         raise SettingsError(
             "--outcomes and --complete-until go together: only up to that day does no entry mean no outcome"

@@ -1,7 +1,6 @@
 """labcue validate, and labcue recalibrate"""
 
 import re
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -23,7 +22,7 @@ from labcue.cli.commands.cohort_options import (
 from labcue.cli.commands.options import Config, Inputs, train_extra
 from labcue.cli.output import terminal
 from labcue.errors import SettingsError
-from labcue.model_store.bundle import MANIFEST, require_free, save_bundle
+from labcue.model_store.bundle import require_free, save_bundle
 
 if TYPE_CHECKING:
     from labcue.training.validation.job import Findings
@@ -51,19 +50,18 @@ def validated(
     inputs: list[Path],
     model: str,
     outcome: str,
-    out: Path | None,
+    out: Path,
     horizon: str | None,
     options: CohortOptions,
     settings: Settings,
 ) -> "Findings":
     from labcue.cli.choices import find_bundle, model_in_use
-    from labcue.cli.output.files import output_folder
+    from labcue.cli.output.files import output_folder, require_no_bundle
 
     with train_extra():
         from labcue.training.validation.question import KFRE_YEARS
         from labcue.training.validation.report import write_report
-    if out and (out / MANIFEST).exists():
-        raise SettingsError(f"--out {out} holds a bundle, whose own report would be lost; give another folder")
+    require_no_bundle(out)
     bundle = find_bundle("kidney" if model == "kfre" else model, settings)
     asked: dict[str, Any] = (
         {"is_kfre": True, "horizon": max(KFRE_YEARS)}
@@ -75,10 +73,9 @@ def validated(
         raise SettingsError("--horizon must be 2y or 5y for KFRE")
     job = job_for(bundle, inputs, outcome, options, settings, **asked)
 
-    with output_folder(out) if out else nullcontext() as draft, job.running() as run:
+    with output_folder(out) as draft, job.running() as run:
         findings = run(job.question)
-        if draft:
-            write_report(findings.metrics, options.title, draft)
+        write_report(findings.metrics, options.title, draft)
     write_rows(findings, options.rows)
     return findings
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TextIO
 
 from labcue.errors import SettingsError
+from labcue.model_store.bundle import MANIFEST
 
 
 @contextmanager
@@ -27,6 +28,11 @@ def output_file(path: Path | None, inputs: list[Path]) -> Iterator[TextIO]:
             with draft.open("w", encoding="utf-8", newline="") as stream:
                 yield stream
             draft.replace(path.resolve())
+
+
+def require_no_bundle(out: Path) -> None:
+    if (out / MANIFEST).exists():
+        raise SettingsError(f"--out {out} holds a bundle, whose own report would be lost; give another folder")
 
 
 @contextmanager

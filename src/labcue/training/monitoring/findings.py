@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping
 from datetime import date
 from itertools import groupby
-from math import sqrt
 
 from labcue.json_object import Json
 from labcue.model_store.ranges import MAX_BEYOND, MIN_RESULTS
 from labcue.services.cards.wording import label
 from labcue.training.validation.cautions import NOTABLE, SPOILING, Finding, Tone
+from labcue.training.validation.statistics import pooled_error
 from labcue.training.validation.verdict import MODERATELY, fit_of
 from labcue.training.validation.words import between, decimal, percent
 
@@ -155,8 +155,7 @@ def _changes(m: Json) -> Iterator[Finding]:
             if min(before, now) < FEWEST:
                 continue
             usual = sum((row[key] or 0) * size(row) for row in earlier) / before
-            pooled = (usual * before + last[key] * now) / (before + now)
-            is_clear = abs(last[key] - usual) > ERRORS * sqrt(pooled * (1 - pooled) * (1 / before + 1 / now))
+            is_clear = abs(last[key] - usual) > ERRORS * pooled_error(usual, before, last[key], now)
             if is_clear and not usual / TIMES < last[key] < usual * TIMES:
                 yield Finding(
                     "caution",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from labcue.json_object import Json
-from labcue.training.validation.baselines import THE_MODEL_IN_USE, closest_rival
+from labcue.training.validation.baselines import MOST, THE_MODEL_IN_USE, closest_rival
 from labcue.training.validation.cautions import Finding
 from labcue.training.validation.words import decimal, percent
 
@@ -39,7 +39,7 @@ def rivals(m: Json) -> Iterator[Finding]:
     for rival in (one for one in m["baselines"] if not one["suppressed"] and one is not best):
         if rival["name"] == THE_MODEL_IN_USE:
             yield finding("Model in use", rival, THE_MODEL_IN_USE)
-        elif against(rival)[0] == "bad" and rival["rows"] <= m["analysed"] / 2:
+        elif against(rival)[0] == "bad" and rival["rows"] <= MOST * m["analysed"]:
             yield finding("Where measured", rival, f"{rival['name']} alone")._replace(tone="plain")
 
 

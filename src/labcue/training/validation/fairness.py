@@ -10,6 +10,7 @@ from labcue.json_object import Json
 from labcue.training.arrays import Mask
 from labcue.training.validation.sample import Figure, Sample
 from labcue.training.validation.small_cells import has_small_sum, is_small, outcome_cells, too_small_to_judge
+from labcue.training.validation.statistics import pooled_error
 from labcue.training.validation.thresholds import InUse
 
 # Our own limits. A gap is named if both groups have so many cases, and it is this large and beyond so many standard
@@ -95,5 +96,4 @@ def _is_clear(sample: Sample, gap: Figure) -> bool:
 
 def _differ(low: float, low_cases: int, high: float, high_cases: int) -> bool:
     """By the pooled share, since a group in which no case is found has no spread to resample."""
-    pooled = (low * low_cases + high * high_cases) / (low_cases + high_cases)
-    return bool(high - low > ERRORS * np.sqrt(pooled * (1 - pooled) * (1 / low_cases + 1 / high_cases)))
+    return high - low > ERRORS * pooled_error(low, low_cases, high, high_cases)

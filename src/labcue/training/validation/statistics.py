@@ -138,6 +138,12 @@ def delong(y: Floats, one: Floats, other: Floats) -> float:
     return float(2 * stats.norm.sf(abs(gain) / np.sqrt(variance))) if variance else 1.0
 
 
+def pooled_error(share: float, count: int, other_share: float, other_count: int) -> float:
+    """The standard error of a difference between two shares, if the truth is that they are equal."""
+    pooled = (share * count + other_share * other_count) / (count + other_count)
+    return float(np.sqrt(pooled * (1 - pooled) * (1 / count + 1 / other_count)))
+
+
 def net_benefit(tally: Tally, thresholds: Floats) -> tuple[Floats, Floats]:
     """Of acting from each threshold, and of acting on everyone (Vickers and Elkin 2006). Of one row of weights."""
     total, odds = (tally.events + tally.others).sum(), thresholds / (1 - thresholds)
